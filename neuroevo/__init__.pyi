@@ -1,0 +1,9 @@
+from .data.dataset import Dataset as Dataset
+from .data.dataset import Record as Record
+from .data.dataset import Segment as Segment
+from .errors import InputError as InputError
+from .errors import NeuroevoWarning as NeuroevoWarning
+from .registry import hookimpl as hookimpl
+from .registry import load_dataset as load_dataset
+from .registry import register as register
+from .search.optimizer import Optimizer as Optimizer

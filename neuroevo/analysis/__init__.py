@@ -1,0 +1,1 @@
+"""Measures, diagnostics, plots and reports."""

@@ -1,0 +1,1 @@
+"""Records, their splits and scaling, and reading them from files."""

@@ -1,0 +1,26 @@
+"""The hooks that a plugin can implement.
+
+Each returns a dict from a name to an object, or to a "module:attribute" string that is imported on first use.
+"""
+
+import pluggy
+
+hookspec = pluggy.HookspecMarker("neuroevo")
+
+
+@hookspec
+def neuroevo_optimizers() -> dict[str, object]:
+    """Classes that follow `neuroevo.Optimizer`, or Optuna sampler classes that take `seed=`."""
+    raise NotImplementedError
+
+
+@hookspec
+def neuroevo_selectors() -> dict[str, object]:
+    """Functions from a `neuroevo.SelectorContext` to a `neuroevo.Selection`."""
+    raise NotImplementedError
+
+
+@hookspec
+def neuroevo_datasets() -> dict[str, object]:
+    """Functions without arguments that return a `neuroevo.Dataset`."""
+    raise NotImplementedError

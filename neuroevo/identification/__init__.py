@@ -1,0 +1,1 @@
+"""Recipes, the two stages and their results."""

@@ -1,0 +1,1 @@
+"""Reservoirs, their compiled kernels and readouts, and the model."""

@@ -1,0 +1,107 @@
+"""Find plugins, and look up what they provide by name."""
+
+import functools
+import pkgutil
+import warnings
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pluggy
+
+from neuroevo import hookspecs
+from neuroevo.errors import InputError, NeuroevoWarning, unknown
+
+if TYPE_CHECKING:
+    from neuroevo.data.dataset import Dataset
+
+hookimpl = pluggy.HookimplMarker("neuroevo")
+KINDS = tuple(name.removeprefix("neuroevo_")[:-1] for name in vars(hookspecs) if name.startswith("neuroevo_"))
+
+
+class Entry(NamedTuple):
+    """One named thing, and the plugin that provides it."""
+
+    plugin: str
+    target: object
+
+
+class Registry:
+    """What the plugins provide, by kind and name. The first plugin to claim a name keeps it."""
+
+    def __init__(self) -> None:
+        self.manager = pluggy.PluginManager("neuroevo")
+        self.manager.add_hookspecs(hookspecs)
+        self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
+
+    def add(self, plugin: object, name: str) -> None:
+        """Call the plugin's hooks one by one, which lets a failure or a clash name its plugin."""
+        self.manager.register(plugin, name)
+        try:
+            self.manager.check_pending()
+            provided = [
+                (kind, key, target)
+                for kind in KINDS
+                for hook in getattr(self.manager.hook, f"neuroevo_{kind}s").get_hookimpls()
+                if hook.plugin is plugin
+                for key, target in hook.function().items()
+            ]
+        except Exception:
+            self.remove(name)
+            raise
+        for kind, key, target in provided:
+            owner = self.entries[kind].setdefault(key, Entry(name, target)).plugin
+            if owner != name:
+                _warn(f"Plugin {name!r} repeats the {kind} {key!r} of {owner!r}, which stays in use.")
+
+    def remove(self, name: str) -> None:
+        if self.manager.has_plugin(name):
+            self.manager.unregister(name=name)
+        for kind, entries in self.entries.items():
+            self.entries[kind] = {key: entry for key, entry in entries.items() if entry.plugin != name}
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, NeuroevoWarning, stacklevel=4)
+
+
+@functools.cache
+def installed() -> Registry:
+    """The registry of this process. pluggy's own loader would stop at the first broken entry point."""
+    registry = Registry()
+    points = {f"{p.dist.name if p.dist else p.module}:{p.name}": p for p in entry_points(group="neuroevo")}
+    # This distribution goes first, so that installing a package never changes what a name means.
+    for name in sorted(points, key=lambda name: (not name.startswith("neuroevo-sysid:"), name)):
+        try:
+            registry.add(points[name].load(), name)
+        except (Exception, SystemExit) as error:
+            _warn(f"Plugin {name!r} is broken and was skipped: {error!r}")
+    return registry
+
+
+def register(plugin: object, name: str | None = None) -> None:
+    """Add a module or an object with hooks, as from a notebook. It replaces an earlier one of its name."""
+    name = name or getattr(plugin, "__name__", type(plugin).__name__)
+    installed().remove(name)
+    installed().add(plugin, name)
+
+
+def names(kind: str) -> list[str]:
+    return list(installed().entries[kind])
+
+
+def find(kind: str, name: str) -> Any:
+    """The optimizer, selector or dataset function called `name`."""
+    if name not in names(kind):
+        raise unknown(kind, name, names(kind))
+    plugin, target = installed().entries[kind][name]
+    try:
+        return pkgutil.resolve_name(target) if isinstance(target, str) else target
+    except Exception as error:
+        raise InputError(
+            f"The {kind} {name!r} of plugin {plugin!r} is broken: {error!r}. Reinstall it or choose another."
+        ) from error
+
+
+def load_dataset(name: str) -> "Dataset":
+    """The dataset that a plugin provides as `name`, with its published split."""
+    return find("dataset", name)()

@@ -1,0 +1,1 @@
+"""Search spaces, the generation loop and its Optuna store."""
