@@ -1,64 +1,33 @@
 """Records of a system's inputs and outputs, and their split."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+import hashlib
+import itertools
+import json
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from neuroevo.arrays import Array
+from neuroevo.data import checks
+from neuroevo.data.names import Names, as_names
+from neuroevo.data.record import Record, Segment
+from neuroevo.data.signals import signals
+from neuroevo.data.split import estimation_rows, split
+from neuroevo.errors import InputError
 
 SPLITS = ("train", "validation", "test")
-
-
-@dataclass(frozen=True, eq=False)
-class Record:
-    """One unbroken, evenly sampled experiment.
-
-    `u` is (rows, inputs) and finite. `y` is (rows, outputs), with NaN where an output is missing.
-    Both are C-ordered float64.
-    """
-
-    u: Array
-    y: Array
-
-    @property
-    def observed(self) -> np.ndarray:
-        """(rows, outputs): true where an output was measured."""
-        return ~np.isnan(self.y)
-
-
-class Segment(NamedTuple):
-    """Rows [start, stop) of a record, to fit or to score.
-
-    The `warmup` rows before `start` only set the state, with their measured outputs fed back.
-    """
-
-    record: int
-    start: int
-    stop: int
-    warmup: int
-
-    @property
-    def first(self) -> int:
-        """The first row of the warm-up."""
-        return self.start - self.warmup
-
-    @property
-    def rows(self) -> slice:
-        return slice(self.start, self.stop)
-
-    @property
-    def history(self) -> slice:
-        return slice(self.first, self.start)
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Records, the names of their columns, and which rows train, validate and test a model.
 
-    `settings` maps a recipe's name to published settings for this dataset. `notes` says, in sentences, what was
-    done to the data on the way in. `sample_time` is in seconds, or None when it is not known.
+    `settings` maps a recipe's name to published settings for this dataset. `notes` says, in sentences, what
+    was done to the data on the way in. `sample_time` is in seconds, or None when it is not known. `time`
+    names the time column of the file that the data came from. `dropped` holds the positions, among the inputs
+    as they were given, of those left out as constant.
     """
 
     records: tuple[Record, ...]
@@ -73,8 +42,117 @@ class Dataset:
     citation: str = ""
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    time: str | None = None
+    dropped: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        tidy = {
+            "records": tuple(self.records),
+            **{name: tuple(Segment(*map(int, s)) for s in getattr(self, name)) for name in SPLITS},
+            "inputs": tuple(as_names(self.inputs)),
+            "outputs": tuple(as_names(self.outputs)),
+            "sample_time": checks.as_sample_time(self.sample_time),
+            "notes": tuple(self.notes),
+        }
+        for name, value in tidy.items():
+            object.__setattr__(self, name, value)
+        checks.check_names(self.inputs, self.outputs)
+        checks.check_records(self)
+        checks.check_segments(self)
+        checks.check_signals(self)
+
+    def __repr__(self) -> str:
+        rows = ", ".join(
+            f"{name} {sum(s.stop - s.start for s in part):,}" for name, part in self.splits.items()
+        )
+        return f"<Dataset {self.name!r}: {list(self.inputs)} to {list(self.outputs)}; rows: {rows}>"
 
     @property
     def splits(self) -> dict[str, tuple[Segment, ...]]:
         """The splits that have rows, by name."""
         return {name: getattr(self, name) for name in SPLITS if getattr(self, name)}
+
+    def fingerprint(self) -> str:
+        """The SHA-256, in hex, of the values, the split, the names of the columns and the sample time."""
+        lengths = [len(record.u) for record in self.records]
+        layout = [lengths, self.splits, self.inputs, self.outputs, self.sample_time]
+        digest = hashlib.sha256(json.dumps(layout).encode())
+        for record in self.records:
+            for values in (record.u, record.y):
+                # NaN has many bit patterns and zero has two.
+                digest.update(np.where(np.isnan(values), np.nan, values + 0.0).astype("<f8", copy=False).data)
+        return digest.hexdigest()
+
+    @classmethod
+    def from_arrays(
+        cls,
+        u: Any,
+        y: Any,
+        test: Any = 0.25,
+        validation: float = 0.25,
+        washout: int | None = None,
+        inputs: Names = None,
+        outputs: Names = None,
+        sample_time: float | None = None,
+        name: str = "data",
+        **details: Any,
+    ) -> "Dataset":
+        """Split inputs `u` and outputs `y`, which have one row per sample. NaN in `y` is a missing output.
+
+        Each is an array, a list, a Series or a DataFrame, or a list of those for several experiments.
+
+        Args:
+            test: The share of last rows to test on (0 for none), or a pair `(u_test, y_test)` of separate
+                experiments, in any form that `u` and `y` can take.
+            validation: The last share of the other rows.
+            washout: The rows at the start of each record that only set the state. The default is a twentieth
+                of the record, from 2 to 100.
+            inputs, outputs: Names for the columns. They choose the columns of a DataFrame that has them.
+            details: Other fields, such as `units`, `citation` and `notes`.
+        """
+        records, inputs, outputs = _records(u, y, as_names(inputs), as_names(outputs))
+        ends = [len(record.u) for record in records]
+        if isinstance(test, numbers.Real):
+            ends = estimation_rows(ends, float(test))
+        elif isinstance(test, tuple | list) and len(test) == 2:
+            held_out = _records(test[0], test[1], inputs, outputs)[0]
+            records, ends = records + held_out, ends + [0] * len(held_out)
+        else:
+            raise InputError("test must be a share of the rows, such as 0.25, or a pair (u_test, y_test).")
+        details |= {"inputs": inputs, "outputs": outputs, "name": name, "sample_time": sample_time}
+        return assemble(records, ends, validation, washout, **details)
+
+
+def _records(
+    u: Any, y: Any, inputs: Sequence[str], outputs: Sequence[str]
+) -> tuple[list[Record], tuple[str, ...], tuple[str, ...]]:
+    us, inputs = signals(u, inputs, "u")
+    ys, outputs = signals(y, outputs, "y")
+    if len(us) != len(ys):
+        raise InputError(
+            f"u holds {len(us)} experiment(s) and y holds {len(ys)}. A list of arrays means one array per "
+            "experiment: join the columns of one experiment with numpy.column_stack."
+        )
+    return list(map(Record, us, ys)), inputs, outputs
+
+
+def assemble(
+    records: Sequence[Record], ends: Sequence[int], validation: float, washout: int | None, **fields: Any
+) -> Dataset:
+    """The dataset of `records` whose test rows begin at `ends`, without its constant inputs."""
+    train, validate, test = split([len(record.u) for record in records], ends, validation, washout)
+    data = Dataset(tuple(records), train, validate, test, **fields)
+    varying = checks.varies(checks.with_warmups(records, train + validate)[0])
+    if varying.all():
+        return data
+    notes = [
+        f"The input {name!r} is constant in the training and validation rows, and was dropped."
+        for name in itertools.compress(data.inputs, ~varying)
+    ]
+    return replace(
+        data,
+        records=tuple(Record(record.u[:, varying], record.y) for record in records),
+        inputs=tuple(itertools.compress(data.inputs, varying)),
+        dropped=tuple(np.flatnonzero(~varying).tolist()),
+        notes=(*data.notes, *notes),
+    )

@@ -1,0 +1,58 @@
+"""Find columns by name, however their letter case and spacing were typed."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from neuroevo.errors import InputError, unknown
+
+Names = str | int | Iterable[str | int] | None
+UNIT = re.compile(r"\s*[\[(]\s*([^][()]*?)\s*[\])]\s*$")
+
+
+def as_names(names: Names) -> list[str]:
+    if names is None:
+        return []
+    return (
+        [str(name) for name in names] if isinstance(names, Iterable) and names != str(names) else [str(names)]
+    )
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _bare(name: str) -> str:
+    return _plain(UNIT.sub("", name))
+
+
+def find_column(name: str, labels: Sequence[str]) -> int | None:
+    """The position of `name` among `labels`, or None.
+
+    The exact spelling wins, then any case and spacing, then a label that only adds a unit in brackets.
+    """
+    for wanted, spell in ((name, str), (_plain(name), _plain), (_plain(name), _bare)):
+        found = [i for i, label in enumerate(labels) if spell(label) == wanted]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            listed = " and ".join(f"{labels[i]!r} (column {i + 1})" for i in found)
+            raise InputError(f"The name {name!r} fits {listed}. Spell it exactly, or rename a column.")
+    return None
+
+
+def match_columns(labels: Iterable[object], names: Sequence[str]) -> list[int]:
+    """The position of each of `names` among a table's column `labels`.
+
+    Labels that are only positions (0, 1, ...) name nothing, so they go in order if their number fits.
+    """
+    spelled = [str(label) for label in labels]
+    if spelled == [str(i) for i in range(len(names))] and sorted(names) != sorted(spelled):
+        return list(range(len(names)))
+    positions: list[int] = []
+    for name in names:
+        position = find_column(name, spelled)
+        if position is None or position in positions:
+            raise unknown("column", name, spelled)
+        positions.append(position)
+    return positions
