@@ -1,1 +1,13 @@
-"""The built-in optimizers."""
+"""The built-in optimizers. Each is imported when it is first used."""
+
+import neuroevo as ne
+
+
+@ne.hookimpl
+def neuroevo_optimizers() -> dict[str, object]:
+    return {
+        "qiea": f"{__name__}.qiea:QIEA",
+        "cmaes": f"{__name__}.cma:CMAES",
+        "random": f"{__name__}.random_search:RandomSearch",
+        "tpe": "optuna.samplers:TPESampler",
+    }
