@@ -7,3 +7,4 @@ from .registry import hookimpl as hookimpl
 from .registry import load_dataset as load_dataset
 from .registry import register as register
 from .search.optimizer import Optimizer as Optimizer
+from .search.sampler import Sampler as Sampler
