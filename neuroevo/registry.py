@@ -3,6 +3,7 @@
 import functools
 import pkgutil
 import warnings
+from collections.abc import Iterator, Mapping
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -35,23 +36,29 @@ class Registry:
 
     def add(self, plugin: object, name: str) -> None:
         """Call the plugin's hooks one by one, which lets a failure or a clash name its plugin."""
-        self.manager.register(plugin, name)
         try:
+            self.manager.register(plugin, name)
             self.manager.check_pending()
-            provided = [
-                (kind, key, target)
-                for kind in KINDS
-                for hook in getattr(self.manager.hook, f"neuroevo_{kind}s").get_hookimpls()
-                if hook.plugin is plugin
-                for key, target in hook.function().items()
-            ]
-        except Exception:
+            provided = list(self._provided(plugin))
+        except BaseException:
+            # pluggy keeps a plugin that it refused, whose bad hooks would then be blamed on the next one.
             self.remove(name)
             raise
         for kind, key, target in provided:
             owner = self.entries[kind].setdefault(key, Entry(name, target)).plugin
             if owner != name:
                 _warn(f"Plugin {name!r} repeats the {kind} {key!r} of {owner!r}, which stays in use.")
+
+    def _provided(self, plugin: object) -> Iterator[tuple[str, str, object]]:
+        if not self.manager.get_hookcallers(plugin):
+            raise TypeError("it has no function marked with @neuroevo.hookimpl")
+        for kind in KINDS:
+            for hook in getattr(self.manager.hook, f"neuroevo_{kind}s").get_hookimpls():
+                if hook.plugin is plugin:
+                    found = hook.function()
+                    if not isinstance(found, Mapping) or not all(isinstance(key, str) for key in found):
+                        raise TypeError(f"neuroevo_{kind}s must return a dict by name, not {found!r}")
+                    yield from ((kind, key, target) for key, target in found.items())
 
     def remove(self, name: str) -> None:
         if self.manager.has_plugin(name):
@@ -82,7 +89,14 @@ def register(plugin: object, name: str | None = None) -> None:
     """Add a module or an object with hooks, as from a notebook. It replaces an earlier one of its name."""
     name = name or getattr(plugin, "__name__", type(plugin).__name__)
     installed().remove(name)
-    installed().add(plugin, name)
+    try:
+        installed().add(plugin, name)
+    except Exception as error:
+        hooks = ", ".join(f"neuroevo_{kind}s" for kind in KINDS)
+        raise InputError(
+            f"Plugin {name!r} cannot be registered: {error!r}. Give a module or an instance whose hooks "
+            f"({hooks}) take no arguments and return a dict."
+        ) from error
 
 
 def names(kind: str) -> list[str]:
