@@ -194,11 +194,14 @@ def test_qiea_has_no_more_quantum_individuals_than_classical_ones():
     np.testing.assert_array_equal(*(run(QIEA(3, 4, quantum=quantum), sphere, 12) for quantum in (4, 25)))
 
 
-@pytest.mark.parametrize(("kind", "genes"), [(cmaes.CMA, 6), (cmaes.SepCMA, MANY)])
+@pytest.mark.parametrize(("kind", "genes", "size"), [(cmaes.CMA, 6, 14), (cmaes.SepCMA, MANY, 80)])
 @pytest.mark.parametrize("sigma", [0.3, 1e-5], ids=["mirrored", "growing"])
-def test_cmaes_equals_the_package_on_a_mirrored_cost(kind, genes, sigma):
+def test_cmaes_equals_the_package_on_a_mirrored_cost(kind, genes, size, sigma):
     start = np.linspace(0, 1, genes)
-    ours, theirs = CMAES(genes, 14, sigma=sigma, start=start), kind(start.copy(), sigma, population_size=14)
+    ours, theirs = (
+        CMAES(genes, size, sigma=sigma, start=start),
+        kind(start.copy(), sigma, population_size=size),
+    )
     for generation in range(25):
         candidates = run(ours, sphere, 1, first=generation)
         noise = ours.noise.astype(float)
@@ -206,12 +209,12 @@ def test_cmaes_equals_the_package_on_a_mirrored_cost(kind, genes, sigma):
             noise = (ours.points - theirs.mean) / theirs._sigma @ theirs._eigen_decomposition()[0] / theirs._D
             np.testing.assert_allclose(*(np.linalg.norm(z, axis=1) for z in (noise, ours.noise)), rtol=1e-5)
         theirs._rng = SimpleNamespace(randn=lambda _, rows=iter(noise): next(rows))  # noqa: B008
-        points = np.array([theirs.ask() for _ in range(14)])
+        points = np.array([theirs.ask() for _ in range(size)])
         np.testing.assert_allclose(candidates, np.abs((points + 1) % 2 - 1), atol=1e-8)
         costs = sphere(candidates)
         if kind is cmaes.CMA:
             outside = np.linalg.norm(points - points.clip(0, 1), axis=1)
-            costs = stats.rankdata(costs) / 14 + PENALTY * outside**2 / genes**0.5
+            costs = stats.rankdata(costs) / size + PENALTY * outside**2 / genes**0.5
         theirs.tell(list(zip(points, costs, strict=True)))
     for name in ["mean", "sigma", "p_sigma", "pc", "C"]:
         np.testing.assert_allclose(ours.get_state()[name], getattr(theirs, f"_{name}"), rtol=1e-6, atol=1e-8)
