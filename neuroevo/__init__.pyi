@@ -1,6 +1,9 @@
 from .data.dataset import Dataset as Dataset
 from .data.dataset import Record as Record
 from .data.dataset import Segment as Segment
+from .data.reading import Recording as Recording
+from .data.reading import read as read
+from .data.reading import read_records as read_records
 from .errors import InputError as InputError
 from .errors import NeuroevoWarning as NeuroevoWarning
 from .registry import hookimpl as hookimpl

@@ -10,12 +10,11 @@ Names = str | int | Iterable[str | int] | None
 UNIT = re.compile(r"\s*[\[(]\s*([^][()]*?)\s*[\])]\s*$")
 
 
-def as_names(names: Names) -> list[str]:
-    if names is None:
-        return []
-    return (
-        [str(name) for name in names] if isinstance(names, Iterable) and names != str(names) else [str(names)]
-    )
+def as_names(names: object) -> list[str]:
+    """None, one name or several as a list of strings."""
+    if isinstance(names, Iterable) and not isinstance(names, str):
+        return [str(name) for name in names]
+    return [] if names is None else [str(names)]
 
 
 def _plain(name: str) -> str:
@@ -26,19 +25,26 @@ def _bare(name: str) -> str:
     return _plain(UNIT.sub("", name))
 
 
-def find_column(name: str, labels: Sequence[str]) -> int | None:
-    """The position of `name` among `labels`, or None.
+def candidates(name: str, labels: Sequence[str]) -> list[int]:
+    """The positions of the `labels` that fit `name` best.
 
     The exact spelling wins, then any case and spacing, then a label that only adds a unit in brackets.
     """
     for wanted, spell in ((name, str), (_plain(name), _plain), (_plain(name), _bare)):
-        found = [i for i, label in enumerate(labels) if spell(label) == wanted]
-        if len(found) == 1:
-            return found[0]
-        if found:
-            listed = " and ".join(f"{labels[i]!r} (column {i + 1})" for i in found)
-            raise InputError(f"The name {name!r} fits {listed}. Spell it exactly, or rename a column.")
-    return None
+        if found := [i for i, label in enumerate(labels) if spell(label) == wanted]:
+            return found
+    return []
+
+
+def find_column(name: str, labels: Sequence[str]) -> int | None:
+    """The position of `name` among `labels`, or None."""
+    found = candidates(name, labels)
+    if len(found) > 1:
+        listed = " and ".join(f"{labels[i]!r} (column {i + 1})" for i in found)
+        raise InputError(
+            f"The name {name!r} fits {listed}. Give the exact name or number, or rename a column."
+        )
+    return found[0] if found else None
 
 
 def match_columns(labels: Iterable[object], names: Sequence[str]) -> list[int]:

@@ -1,0 +1,1 @@
+"""From a file of any format to columns of numbers and a clock."""

@@ -1,0 +1,65 @@
+"""The options that settle what a file leaves open."""
+
+import dataclasses
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+from neuroevo.errors import InputError, unknown, whole_number
+
+SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+def option(name: str, value: object = None) -> str:
+    """An option as Python and the command line spell it, for a message."""
+    flag = "--" + name.replace("_", "-")
+    return f"{name}= ({flag})" if value is None else f"{name}={value!r} ({flag} {value!r})"
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """How to read a file. What is left at None is worked out from the file.
+
+    Attributes:
+        separator: The character between cells, or "tab", or "space" for any run of blanks.
+        decimal: The decimal mark, "." or ",".
+        encoding: The codec of a text file that is not UTF-8, UTF-16 or Western Windows text.
+        header: The row that holds the column names, from 1, or 0 if none does.
+        sheet: A workbook's sheet, by name or by number from 1.
+        date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03.
+        time_unit: The unit of a time column of numbers: "ns", "us", "ms", "s", "min", "h" or "d".
+        missing: Numbers or words that stand for no measurement.
+        max_gap: The longest gap to bridge, in seconds, or in rows without a time column.
+    """
+
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: int | None = None
+    sheet: str | int | None = None
+    date_order: str | None = None
+    time_unit: str | None = None
+    missing: Sequence[str | float] | str | float | None = None
+    max_gap: float | None = None
+
+    def __post_init__(self) -> None:
+        choices = {"decimal": [".", ","], "date_order": ["dmy", "mdy", "ymd"], "time_unit": list(SECONDS)}
+        for name, allowed in choices.items():
+            if getattr(self, name) not in (None, *allowed):
+                raise unknown(option(name), getattr(self, name), allowed)
+        if self.separator is not None and len(SEPARATORS.get(self.separator, self.separator)) != 1:
+            raise InputError(
+                f"{option('separator')} must be one character, 'tab' or 'space', not {self.separator!r}."
+            )
+        if self.header is not None:
+            whole_number(option("header"), self.header, 0)
+        if self.max_gap is not None and not (isinstance(self.max_gap, numbers.Real) and self.max_gap > 0):
+            raise InputError(f"{option('max_gap')} must be a positive number, not {self.max_gap!r}.")
+
+    @classmethod
+    def of(cls, keywords: dict[str, Any]) -> "Options":
+        known = [field.name for field in dataclasses.fields(cls)]
+        for name in keywords.keys() - known:
+            raise unknown("reading option", name, known)
+        return cls(**keywords)
