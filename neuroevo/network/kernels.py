@@ -1,0 +1,178 @@
+"""The compiled recurrence of one member.
+
+A member is packed in one array (see `Member.packed`). Its state is the row [x(k), u(k), 1, y(k)], padded to whole
+vectors, so a run's rows are also the readout's least-squares problem. Measured outputs `y` are fed back where they
+are numbers, and the member's own where they are NaN.
+"""
+
+import numpy as np
+
+from neuroevo.arrays import Array
+from neuroevo.network.simd import (
+    LANES,
+    TILE_ROWS,
+    copy_row,
+    dot,
+    inner,
+    kernel,
+    load,
+    maximum,
+    minimum,
+    multiply,
+    store,
+    tanh,
+    zeros,
+)
+
+# Rows of a packed member. One readout row per output follows, and then the transposed weights.
+KEEP, TANH_GAIN, LINEAR_GAIN, LOW, HIGH, READOUT = range(6)
+STATE_LIMIT = 1e12
+"""Linear units are clipped here, so that an unstable member stays finite."""
+_SHORTEST_CHUNK = 250
+_SEAM_STEPS = 16
+
+
+@inner
+def _advance(packed: Array, units: int, states: Array, sums: Array, u: Array, y: Array) -> None:
+    """One step of each row of `states`, with its own row of `u` and `y`. `sums` is scratch."""
+    inputs, outputs = u.shape[1], y.shape[1]
+    fed = units + inputs + 1
+    width = -(-units // LANES) * LANES
+    for b in range(len(states)):
+        for i in range(inputs):
+            states[b, units + i] = u[b, i]
+        states[b, fed - 1] = 1.0
+    multiply(states[:, : fed + outputs], packed[READOUT + outputs :], sums[: len(states), :width], 1.0, False)
+    for b in range(len(states)):
+        for j in range(0, width, LANES):
+            drive = load(sums, b, j)
+            linear = load(packed, LINEAR_GAIN, j) * maximum(minimum(drive, STATE_LIMIT), -STATE_LIMIT)
+            kept = load(packed, KEEP, j) * load(states, b, j) + linear
+            store(states, b, j, load(packed, TANH_GAIN, j) * tanh(drive) + kept)
+    for b in range(len(states)):
+        for i in range(outputs):
+            value = y[b, i]
+            if np.isnan(value):
+                value = min(max(dot(states, b, packed, READOUT + i), packed[LOW, i]), packed[HIGH, i])
+            states[b, fed + i] = value
+
+
+@inner
+def _agree(a: Array, i: int, b: Array, j: int, units: int, tolerance: float) -> bool:
+    largest = difference = 0.0
+    for column in range(units):
+        largest = max(largest, abs(a[i, column]))
+        difference = max(difference, abs(a[i, column] - b[j, column]))
+    return difference <= tolerance * largest
+
+
+@inner
+def _run_chunks(
+    packed: Array,
+    units: int,
+    states: Array,
+    sums: Array,
+    u: Array,
+    y: Array,
+    rows: Array,
+    length: int,
+    seam: float,
+) -> bool:
+    """Run state b through rows [b * length, (b + 1) * length).
+
+    With `seam` above zero, stop and return true once all states are that close to what `rows` already holds.
+    """
+    streak = 0
+    for step in range(length):
+        _advance(packed, units, states, sums, u[step::length], y[step::length])
+        # Look at two steps in a row: the readout may magnify a small difference, and feed it back.
+        if seam > 0 and (streak or step % _SEAM_STEPS == 0):
+            streak += 1
+            for b in range(len(states)):
+                if streak and not _agree(states, b, rows, b * length + step, units, seam):
+                    streak = 0
+        for b in range(len(states)):
+            copy_row(states, b, rows, b * length + step, 1.0)
+        if streak == 2:
+            return True
+    return False
+
+
+@inner
+def _rounding(packed: Array, units: int, y: Array) -> float:
+    """How far apart rounding alone keeps two runs, relative to their states. A large readout amplifies it."""
+    gain = 4.0
+    for i in range(y.shape[1]):
+        if np.isnan(y[-1, i]):
+            feedback = len(packed) - y.shape[1] + i
+            gain += np.sqrt(
+                dot(packed, READOUT + i, packed, READOUT + i)
+                * dot(packed, feedback, packed, feedback)
+                / max(units, 1)
+            )
+    return gain * 2.2e-16
+
+
+@kernel
+def run(packed: Array, units: int, state: Array, u: Array, y: Array, rows: Array) -> None:
+    """Fill `rows` (steps, width) with the states that follow `state` (1, width), and leave the last in `state`.
+
+    A reservoir forgets its start, so a long run is cut into chunks that all start at once from a guess, which turns
+    matrix-vector products into matrix-matrix ones. Each chunk is then run again from the end of the one before,
+    until it meets its first run. If some never do, they are mended in order, so the answer is always the plain one.
+    """
+    steps = len(rows)
+    chunks = TILE_ROWS * (
+        2 if steps >= 48 * _SHORTEST_CHUNK else 1 if steps >= TILE_ROWS * _SHORTEST_CHUNK else 0
+    )
+    states, sums = zeros(max(chunks, 1), state.shape[1]), zeros(max(chunks, 1), state.shape[1])
+    for b in range(len(states)):
+        copy_row(state, 0, states, b, 1.0)
+    done = 0
+    if chunks and units:
+        length, seam = steps // chunks, _rounding(packed, units, y)
+        _run_chunks(packed, units, states[:], sums, u[0:], y[0:], rows[0:], length, 0.0)
+        if not _run_chunks(
+            packed, units, states[:-1], sums, u[length:], y[length:], rows[length:], length, seam
+        ):
+            for start in range(2 * length, chunks * length, length):
+                copy_row(rows, start - 1, states, 0, 1.0)
+                _run_chunks(packed, units, states[:1], sums, u[start:], y[start:], rows[start:], length, seam)
+        done = chunks * length
+        copy_row(rows, done - 1, states, 0, 1.0)
+    _run_chunks(packed, units, states[:1], sums, u[done:], y[done:], rows[done:], steps - done, 0.0)
+    copy_row(states, 0, state, 0, 1.0)
+
+
+@kernel
+def step(
+    stack: Array,
+    units: np.ndarray,
+    shares: Array,
+    scaling: Array,
+    states: Array,
+    u: Array,
+    disturbance: Array,
+) -> Array:
+    """One step of a whole model, in place, for a batch of states (batch, members, width). Returns (batch, outputs).
+
+    `u` (1 or batch, inputs), `disturbance` (0 or batch, outputs) and the result are in data units. `scaling` holds
+    the offsets and the spans of the inputs and then the outputs.
+    """
+    batch, inputs, outputs = len(states), u.shape[1], shares.shape[1]
+    scaled, free = np.empty((batch, inputs)), np.full((batch, outputs), np.nan)
+    y, sums = np.empty((batch, outputs)), zeros(batch, states.shape[2])
+    for b in range(batch):
+        for i in range(inputs):
+            scaled[b, i] = (u[b % len(u), i] - scaling[0, i]) / scaling[1, i]
+        for i in range(outputs):
+            y[b, i] = scaling[0, inputs + i]
+    for m in range(len(stack)):
+        _advance(stack[m], units[m], states[:, m], sums, scaled[::1], free[::1])
+        fed = units[m] + inputs + 1
+        for b in range(batch):
+            for i in range(outputs):
+                if len(disturbance):
+                    states[b, m, fed + i] += disturbance[b, i] / scaling[1, inputs + i]
+                y[b, i] += shares[m, i] * scaling[1, inputs + i] * states[b, m, fed + i]
+    return y

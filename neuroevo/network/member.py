@@ -1,0 +1,121 @@
+"""One network, in scaled units."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuroevo.arrays import Array, State
+from neuroevo.network import kernels
+from neuroevo.network.simd import padded
+
+BLOCK_ROWS = 16_384
+"""A run holds this many states at a time."""
+_STORED = ("weights", "leak", "linear", "readout", "clamp")
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A recurrent network with output feedback.
+
+        x(k) = (1 - leak) x(k-1) + leak f(weights [x(k-1); u(k); 1; y(k-1)])
+        y(k) = clip(readout [x(k); u(k); 1], clamp[0], clamp[1])
+
+    f is tanh, or the identity for the `linear` units. Lags, dead time and linear state-space models are all made of
+    linear units, so every model has this one form.
+    """
+
+    weights: Array  # (units, units + inputs + 1 + outputs)
+    leak: Array  # (units,)
+    linear: np.ndarray  # (units,) of bool
+    readout: Array  # (outputs, units + inputs + 1)
+    clamp: Array  # (2, outputs)
+    ridge: Array | None = None
+    """How to fit the readout: a penalty per weight, or None for the pseudoinverse without a constant term."""
+
+    def __post_init__(self) -> None:
+        # The kernels check no bounds, so nothing misshapen may reach them.
+        units, outputs = self.units, self.outputs
+        shapes = [self.weights.shape, self.leak.shape, self.linear.shape, self.clamp.shape]
+        expected = [(units, self.readout.shape[-1] + outputs), (units,), (units,), (2, outputs)]
+        if shapes != expected or self.readout.ndim != 2 or self.inputs < 0 or self.linear.dtype != bool:
+            raise ValueError(
+                f"weights, leak, linear (of bool) and clamp have shapes {shapes}, not {expected}"
+            )
+
+    @property
+    def units(self) -> int:
+        return len(self.weights)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.readout)
+
+    @property
+    def inputs(self) -> int:
+        return self.readout.shape[1] - self.units - 1
+
+    @property
+    def fed_back(self) -> slice:
+        """Where y is in a state, and in a row of `weights`."""
+        return slice(self.readout.shape[1], self.weights.shape[1])
+
+    @functools.cached_property
+    def packed(self) -> Array:
+        """The member as the kernels take it."""
+        units, columns = self.weights.shape
+        first = kernels.READOUT + self.outputs
+        packed = padded(first + columns, columns)
+        packed[kernels.KEEP] = 1.0
+        packed[kernels.KEEP, :units] -= self.leak
+        packed[kernels.LINEAR_GAIN, :units] = self.leak * self.linear
+        packed[kernels.TANH_GAIN, :units] = self.leak * ~self.linear
+        packed[kernels.LOW : kernels.HIGH + 1, : self.outputs] = self.clamp
+        packed[kernels.READOUT : first, : self.readout.shape[1]] = self.readout
+        packed[first:, :units] = self.weights.T
+        return packed
+
+    def zero_state(self) -> Array:
+        """(1, width): the row [x, u, 1, y], padded."""
+        return padded(1, self.weights.shape[1])
+
+    def blocks(self, state: Array, u: Array, y: Array | None = None) -> Iterator[tuple[slice, Array]]:
+        """Run on from `state`, which is updated, and yield (rows of `u`, their states), in one reused buffer.
+
+        Where `y` holds a number it is fed back, and elsewhere the member's own output.
+        """
+        fits = u.shape[1:] == (self.inputs,) and state.shape == (1, self.packed.shape[1])
+        if not fits or (y is not None and y.shape != (len(u), self.outputs)):
+            raise ValueError("the state, u and y must have this member's widths, and u and y one length")
+        buffer = padded(min(len(u), BLOCK_ROWS), state.shape[1])
+        for start in range(0, len(u), BLOCK_ROWS):
+            rows = slice(start, min(start + BLOCK_ROWS, len(u)))
+            states = buffer[: rows.stop - start]
+            fed = np.full((len(states), self.outputs), np.nan) if y is None else y[rows]
+            kernels.run(self.packed, self.units, state, u[rows], fed, states)
+            yield rows, states
+
+    def run(self, state: Array, u: Array, y: Array | None = None) -> Array:
+        """As `blocks`, but return what was fed back: (rows, outputs). Without `y`, that is the free run."""
+        outputs = np.empty((len(u), self.outputs))
+        for rows, states in self.blocks(state, u, y):
+            outputs[rows] = states[:, self.fed_back]
+        return outputs
+
+
+def to_arrays(members: Sequence[Member]) -> State:
+    """Trained members as named arrays, for a file or a checkpoint."""
+    return {
+        f"member{i}.{name}": getattr(member, name) for i, member in enumerate(members) for name in _STORED
+    }
+
+
+def from_arrays(arrays: State) -> tuple[Member, ...]:
+    count = sum(name.startswith("member") for name in arrays) // len(_STORED)
+    return tuple(Member(**{name: arrays[f"member{i}.{name}"] for name in _STORED}) for i in range(count))
+
+
+def settled(values: Array, steps: int) -> Array:
+    """`values` after `steps` copies of their first row, which bring a network near its steady state."""
+    return np.concatenate([values[:1].repeat(steps, axis=0), values]) if steps else values
