@@ -1,0 +1,184 @@
+"""Optimizers and Optuna samplers as steppers of the loop."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.distributions import IntDistribution
+
+from neuroevo.arrays import Array, State
+from neuroevo.errors import InputError
+from neuroevo.search.optimizer import Optimizer
+from neuroevo.search.space import Space
+from neuroevo.search.store import quietly
+from neuroevo.search.trials import Distributions, Trial
+
+Task = tuple[dict[str, Any], int]
+"""Parameters to evaluate, and the seed to do it with."""
+
+
+def ranked(results: Sequence[float]) -> Array:
+    """Results as values to minimise: whatever is not a number ranks last."""
+    values = np.array(results, dtype=float)
+    return np.where(np.isfinite(values), values, np.inf)
+
+
+class GeneSearch:
+    """An optimizer on bare genes. It keeps the best it has seen, and records a trial per generation."""
+
+    def __init__(self, optimizer: Optimizer, genes: int, generations: int) -> None:
+        self.optimizer, self.genes = optimizer, genes
+        self.distributions: Distributions = {"generation": IntDistribution(0, generations - 1)}
+        self.generation, self.best_value, self.best = 0, math.inf, np.empty(0)
+
+    def ask(self, rng: np.random.Generator) -> Array:
+        candidates = np.asarray(self.optimizer.ask(rng))
+        if (
+            candidates.ndim != 2
+            or candidates.shape[1] != self.genes
+            or not 0 <= candidates.min() <= candidates.max() <= 1
+        ):
+            raise InputError(
+                f"{type(self.optimizer).__name__}.ask must return an array (population, {self.genes}) within [0, 1]. "
+                "Mend that optimizer, or choose another."
+            )
+        return candidates
+
+    def tell(self, tasks: Array, results: list[float], rng: np.random.Generator) -> list[Trial]:
+        values = ranked(results)
+        winner = values.argmin()
+        if values[winner] < self.best_value or not len(self.best):
+            self.best_value, self.best = float(values[winner]), tasks[winner].copy()
+        trial = Trial({"generation": self.generation}, float(values[winner]))
+        self.optimizer.tell(tasks, values, rng)
+        self.generation += 1
+        return [trial]
+
+    def get_state(self) -> State:
+        own = {
+            "generation": np.array(self.generation),
+            "best_value": np.array(self.best_value),
+            "best": self.best,
+        }
+        return own | {f"optimizer.{name}": array for name, array in self.optimizer.get_state().items()}
+
+    def set_state(self, state: State) -> None:
+        self.generation, self.best_value, self.best = (
+            int(state["generation"]),
+            float(state["best_value"]),
+            state["best"],
+        )
+        self.optimizer.set_state(
+            {name.partition(".")[2]: array for name, array in state.items() if "." in name}
+        )
+
+
+class ParameterSearch:
+    """An optimizer on named parameters, with a trial per individual."""
+
+    def __init__(self, optimizer: Optimizer, space: Space) -> None:
+        self.space, self.distributions = space, space.distributions
+        self.search = GeneSearch(optimizer, len(space), 1)
+
+    @property
+    def best_params(self) -> dict[str, Any]:
+        return self.space.decode(self.search.best)
+
+    def ask(self, rng: np.random.Generator) -> list[Task]:
+        self.candidates = self.search.ask(rng)
+        return _seeded([self.space.decode(genes) for genes in self.candidates], rng)
+
+    def tell(self, tasks: list[Task], results: list[float], rng: np.random.Generator) -> list[Trial]:
+        trials = _trials(tasks, results, self.search.generation)
+        self.search.tell(self.candidates, results, rng)
+        return trials
+
+    def get_state(self) -> State:
+        return self.search.get_state()
+
+    def set_state(self, state: State) -> None:
+        self.search.set_state(state)
+
+
+class SamplerSearch:
+    """Any Optuna sampler, on a mirror of the study in memory. It resumes from the trials, so not bit for bit."""
+
+    def __init__(
+        self, sampler: optuna.samplers.BaseSampler, space: Space, population: int, stored: optuna.Study
+    ) -> None:
+        self.sampler, self.distributions, self.population, self.stored = (
+            sampler,
+            space.distributions,
+            population,
+            stored,
+        )
+        self.generation, self.mirror = 0, self._mirror()
+
+    def _mirror(self) -> optuna.Study:
+        with quietly():
+            return optuna.create_study(sampler=self.sampler)
+
+    @property
+    def best_params(self) -> dict[str, Any]:
+        return self.mirror.best_params
+
+    def ask(self, rng: np.random.Generator) -> list[Task]:
+        self.asked = [self.mirror.ask(self.distributions) for _ in range(self.population)]
+        return _seeded([trial.params for trial in self.asked], rng)
+
+    def tell(self, tasks: list[Task], results: list[float], rng: np.random.Generator) -> list[Trial]:
+        trials = _trials(tasks, results, self.generation)
+        for asked, trial in zip(self.asked, trials, strict=True):
+            self.mirror.tell(asked, trial.value)
+        self.generation += 1
+        return trials
+
+    def get_state(self) -> State:
+        return {"generation": np.array(self.generation)}
+
+    def set_state(self, state: State) -> None:
+        self.generation, self.mirror = int(state["generation"]), self._mirror()
+        self.mirror.add_trials(self.stored.get_trials(states=[optuna.trial.TrialState.COMPLETE]))
+        self.sampler.reseed_rng()  # From its first seed, it would propose its first trials again.
+
+
+class CandidateSearch:
+    """One generation that measures given candidates, each as a trial. Its state is the measures, by name."""
+
+    def __init__(self, candidates: Sequence[Any], objective: str) -> None:
+        self.candidates, self.objective = candidates, objective
+        self.distributions: Distributions = {"candidate": IntDistribution(0, len(candidates) - 1)}
+        self.measures: State = {}
+
+    def ask(self, rng: np.random.Generator) -> Sequence[Any]:
+        return self.candidates
+
+    def tell(
+        self, tasks: Sequence[Any], results: list[Mapping[str, float]], rng: np.random.Generator
+    ) -> list[Trial]:
+        self.measures = {name: ranked([result[name] for result in results]) for name in results[0]}
+        others = {name: values.tolist() for name, values in self.measures.items() if name != self.objective}
+        return [
+            Trial({"candidate": i}, value, {name: values[i] for name, values in others.items()})
+            for i, value in enumerate(self.measures[self.objective].tolist())
+        ]
+
+    def get_state(self) -> State:
+        return self.measures
+
+    def set_state(self, state: State) -> None:
+        self.measures = state
+
+
+def _seeded(params: list[dict[str, Any]], rng: np.random.Generator) -> list[Task]:
+    return list(zip(params, rng.integers(2**63, size=len(params)).tolist(), strict=True))
+
+
+def _trials(tasks: list[Task], results: list[float], generation: int) -> list[Trial]:
+    values = ranked(results).tolist()
+    return [
+        Trial(params, value, {"generation": generation})
+        for (params, _), value in zip(tasks, values, strict=True)
+    ]
