@@ -1,3 +1,4 @@
+from .analysis.metrics import Scores as Scores
 from .data.dataset import Dataset as Dataset
 from .data.dataset import Record as Record
 from .data.dataset import Segment as Segment
@@ -6,8 +7,22 @@ from .data.reading import read as read
 from .data.reading import read_records as read_records
 from .errors import InputError as InputError
 from .errors import NeuroevoWarning as NeuroevoWarning
+from .identification.result import Result as Result
+from .identification.selector import SelectorContext as SelectorContext
+from .identification.stages import Stage1 as Stage1
+from .identification.stages import identify as identify
+from .identification.stages import search_hyperparameters as search_hyperparameters
+from .identification.stages import select_reservoir as select_reservoir
+from .network.member import Member as Member
+from .network.model import Model as Model
+from .network.model_file import load_model as load_model
+from .network.problem import Problem as Problem
+from .network.problem import Selection as Selection
+from .network.reservoir import rescaled as rescaled
 from .registry import hookimpl as hookimpl
 from .registry import load_dataset as load_dataset
 from .registry import register as register
+from .search.loop import Stepper as Stepper
 from .search.optimizer import Optimizer as Optimizer
 from .search.sampler import Sampler as Sampler
+from .search.trials import Trial as Trial

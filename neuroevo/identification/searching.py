@@ -1,0 +1,54 @@
+"""Run a stage's search: its study, its workers and its progress bar."""
+
+import sys
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+from tqdm.auto import tqdm
+
+from neuroevo.data.dataset import Dataset
+from neuroevo.identification.identity import study_name
+from neuroevo.identification.settings import Settings
+from neuroevo.search import loop, workers
+from neuroevo.search.store import Journal, Store
+
+
+class StageSearch:
+    """One stage's study, and how far its search may go."""
+
+    def __init__(
+        self, data: Dataset, settings: Settings, store: Store, identity: Mapping[str, Any], deadline: float
+    ) -> None:
+        self.settings, self.stage, self.deadline = settings, identity["stage"], deadline
+        self.journal = Journal(store, study_name(data, identity), {"dataset": data.name, **identity})
+
+    def run(self, stepper: loop.Stepper, evaluate: Callable[[Any], Any], generations: int) -> None:
+        shown = self.settings.progress
+        bar = tqdm(
+            total=generations,
+            desc=f"Stage {self.stage}",
+            bar_format="{desc} {percentage:3.0f}% |{bar}| {n_fmt}/{total_fmt}{postfix}",
+            file=sys.stderr,
+            disable=shown is False,
+            delay=0 if shown else 1,
+            miniters=0,
+            mininterval=0.2 if sys.stderr.isatty() else 5,
+        )
+        began: list[tuple[int, float]] = []
+
+        def report(done: int, best: float) -> None:
+            began[:] = began or [(done, time.monotonic())]
+            (first, start), now = began[0], time.monotonic()
+            if done > first or done >= generations:
+                left = min((now - start) * (generations - done) / max(done - first, 1), self.deadline - now)
+                bar.set_postfix_str(
+                    f"best RMSE {best:.5g}, {tqdm.format_interval(max(left, 0))} left", refresh=False
+                )
+            bar.update(min(done, generations) - bar.n)
+
+        # The workers are the parallelism, and one BLAS thread gives the same bits however many there are.
+        with bar, threadpool_limits(1), workers.threads(evaluate, self.settings.workers) as evaluate_all:
+            seed = (self.settings.seed, self.stage)
+            loop.run(stepper, evaluate_all, self.journal, seed, generations, self.deadline, report)

@@ -1,0 +1,65 @@
+"""What a selector plugin works with."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from neuroevo.arrays import Array
+from neuroevo.errors import InputError
+from neuroevo.identification.searching import StageSearch
+from neuroevo.identification.settings import build
+from neuroevo.network.member import Member
+from neuroevo.network.problem import Problem
+from neuroevo.search.loop import Stepper
+from neuroevo.search.steppers import CandidateSearch, GeneSearch
+
+MAX_GENOME = 40_000_000
+"""Genes times population. A checkpoint holds about that many doubles, and a database field at most 1 GB."""
+
+
+class SelectorContext:
+    """Stage 1's winner, the objective and the loop. A selector runs one search, and returns a `Selection`.
+
+    A selector is called again on every resume, so all of its lasting work belongs in that search. What it hands to
+    the search as `evaluate` may go to other machines, so it must pickle.
+    """
+
+    def __init__(self, hyperparameters: Mapping[str, Any], problem: Problem, search: StageSearch) -> None:
+        self.hyperparameters, self.problem, self._search = dict(hyperparameters), problem, search
+        self.settings = search.settings
+
+    def draw(self, index: int) -> Member:
+        """An untrained network with the hyperparameters. One seed and index give every selector the same one."""
+        return self.problem.draw(self.hyperparameters, np.random.default_rng([self.settings.seed, 0, index]))
+
+    def compare(
+        self, candidates: Sequence[Any], evaluate: Callable[[Any], Mapping[str, float]]
+    ) -> dict[str, Array]:
+        """Measure each candidate, as one trial. `evaluate` returns named numbers, among them the validation "rmse".
+
+        Returns those numbers by name, each as (candidates,).
+        """
+        stepper = CandidateSearch(candidates, "rmse")
+        self.search(stepper, evaluate, 1)
+        return stepper.get_state()
+
+    def evolve(self, genes: int, evaluate: Callable[[Array], float]) -> Array:
+        """The point of the unit cube (genes,) with the lowest validation RMSE that stage 2's optimizer finds."""
+        settings = self.settings
+        if genes * settings.stage2_population > MAX_GENOME:
+            raise InputError(
+                f"{genes:,} genes in a population of {settings.stage2_population:,} pass the limit of {MAX_GENOME:,} "
+                "in all. Lower stage2_population or the range of units."
+            )
+        options = settings.stage2_optimizer_options
+        optimizer: Any = build(
+            settings.stage2_optimizer, genes, settings.stage2_population, options, settings.seed
+        )
+        stepper = GeneSearch(optimizer, genes, settings.stage2_generations)
+        self.search(stepper, evaluate, settings.stage2_generations)
+        return stepper.best
+
+    def search(self, stepper: Stepper, evaluate: Callable[[Any], Any], generations: int) -> None:
+        """Run a stepper of the selector's own, as stage 2's study. It is left in its last state."""
+        self._search.run(stepper, evaluate, generations)

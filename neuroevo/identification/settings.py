@@ -1,0 +1,161 @@
+"""The settings of an identification: filled in from the dataset and the recipe, and checked before any work."""
+
+import dataclasses
+import inspect
+import math
+import numbers
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import joblib
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+from optuna.samplers import BaseSampler
+
+from neuroevo import registry
+from neuroevo.data.dataset import Dataset
+from neuroevo.errors import InputError, unknown, whole_number
+from neuroevo.identification import recipes
+from neuroevo.network.reservoir import LIMITS
+from neuroevo.search.optimizer import Optimizer
+
+MAX_POPULATION = 10_000
+MAX_WORKERS = 1_024
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `identify`, with every default filled in. docs/identify.md describes each."""
+
+    recipe: recipes.Recipe
+    space: Mapping[str, BaseDistribution]
+    optimizer: str | BaseSampler
+    optimizer_options: Mapping[str, Any]
+    generations: int
+    population: int
+    networks: int
+    selector: str
+    stage2_optimizer: str
+    stage2_optimizer_options: Mapping[str, Any]
+    stage2_generations: int
+    stage2_population: int
+    workers: int
+    seed: int = 0
+    time_limit: float | None = None
+    storage: str | os.PathLike[str] | None = dataclasses.field(
+        default=None, repr=False
+    )  # It may hold a password.
+    executor: Any = None
+    progress: bool | None = None
+
+
+def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
+    """`options` over the dataset's published settings over the recipe's. None asks for the default."""
+    if not isinstance(data, Dataset):
+        raise InputError(
+            f"data is a {type(data).__name__}. Make a Dataset with ne.read, ne.Dataset.from_arrays or ne.load_dataset."
+        )
+    known = [field.name for field in dataclasses.fields(Settings)]
+    for name in options.keys() - known:
+        raise unknown("option", name, known)
+    given = {name: value for name, value in options.items() if value is not None}
+    recipe_name = given.pop("recipe", recipes.DEFAULT)
+    if recipe_name not in list(recipes.RECIPES):
+        raise unknown("recipe", recipe_name, recipes.RECIPES)
+    recipe = recipes.RECIPES[recipe_name]
+    defaults = {"workers": joblib.cpu_count(), **recipe.defaults(data), **data.settings.get(recipe.name, {})}
+    space = recipe.space(data)
+    published = {name: defaults.pop(name) for name in space if name in defaults}
+    for name, bounds in (published | dict(given.get("space", {}))).items():
+        if name not in space:
+            raise unknown(f"parameter of the recipe {recipe.name!r} called", name, space)
+        space[name] = _range(name, bounds, space[name])
+    values = defaults | given | {"recipe": recipe, "space": space}
+
+    registry.find("selector", values["selector"])
+    # A sampler proposes named parameters, so it cannot serve for stage 2's thousands of genes.
+    values.setdefault(
+        "stage2_optimizer", (defaults if is_sampler(values["optimizer"]) else values)["optimizer"]
+    )
+    if is_sampler(values["stage2_optimizer"]):
+        usable = [name for name in registry.names("optimizer") if not is_sampler(name)]
+        raise InputError(f"An Optuna sampler cannot drive stage 2. Set stage2_optimizer to one of {usable}.")
+    for stage in ("", "stage2_"):
+        optimizer, key = values[f"{stage}optimizer"], f"{stage}optimizer_options"
+        by_name = defaults.get(key, {}) if isinstance(optimizer, str) else {}
+        values[key] = (
+            {**by_name.get(optimizer, {}), **given.get(key, {})} if by_name else dict(given.get(key, {}))
+        )
+    bounds = {"generations": (1, 10**7), "population": (2, MAX_POPULATION)}
+    bounds |= {f"stage2_{name}": limits for name, limits in bounds.items()}
+    bounds |= {"networks": (1, 1_000), "workers": (1, MAX_WORKERS), "seed": (0, 2**32 - 1)}
+    values |= {
+        name: whole_number(name, values[name], *bounds[name]) for name in bounds.keys() & values.keys()
+    }
+    limit = values.get("time_limit", 1)
+    if not isinstance(limit, numbers.Real) or not float(limit) > 0:
+        raise InputError(f"time_limit must be a number of seconds above zero, not {limit!r}.")
+    settings = Settings(**values)
+    # Building each optimizer once shows a bad option now, and not after stage 1 has run.
+    build(settings.optimizer, len(space), settings.population, settings.optimizer_options, settings.seed)
+    build(
+        settings.stage2_optimizer,
+        2,
+        settings.stage2_population,
+        settings.stage2_optimizer_options,
+        settings.seed,
+    )
+    return settings
+
+
+def is_sampler(optimizer: Any) -> bool:
+    if isinstance(optimizer, BaseSampler):
+        return True
+    found = registry.find("optimizer", optimizer)
+    return isinstance(found, type) and issubclass(found, BaseSampler)
+
+
+def build(
+    optimizer: str | BaseSampler, genes: int, population: int, options: Mapping[str, Any], seed: int
+) -> Optimizer | BaseSampler:
+    if isinstance(optimizer, BaseSampler):
+        if options:
+            raise InputError(
+                "optimizer_options cannot change a sampler object. Pass them to its constructor."
+            )
+        return optimizer
+    factory = registry.find("optimizer", optimizer)
+    arguments, keywords = (
+        ((), {"seed": seed, **options}) if is_sampler(optimizer) else ((genes, population), options)
+    )
+    try:
+        inspect.signature(factory).bind(*arguments, **keywords)
+    except TypeError as error:
+        raise InputError(
+            f"The optimizer {optimizer!r} {error}. It takes {inspect.signature(factory)}."
+        ) from None
+    return factory(*arguments, **keywords)
+
+
+def _range(name: str, bounds: Any, default: Any) -> BaseDistribution:
+    """A parameter's range from an Optuna distribution, a pair (low, high) or one fixed value."""
+    least, most = LIMITS.get(name, (0, math.inf))
+    whole = isinstance(default, IntDistribution)
+    try:
+        if not isinstance(bounds, BaseDistribution):
+            low, high = (bounds, bounds) if isinstance(bounds, numbers.Real) else bounds
+            kind: Any = IntDistribution if whole else FloatDistribution
+            bounds = kind(low, high, log=default.log and low > 0)
+        ends = getattr(bounds, "choices", None) or (bounds.low, bounds.high)
+        if all(
+            least <= end <= most and math.isfinite(end) and (isinstance(end, int) or not whole)
+            for end in ends
+        ):
+            return bounds
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f"The range of {name!r} is {bounds!r}. Give one value or a pair (low, high), "
+        f"{'in whole numbers ' if whole else ''}from {least:,} to {most:,}."
+    )

@@ -1,0 +1,137 @@
+"""The two stages, each on its own and as one call."""
+
+import functools
+import math
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.samplers import BaseSampler
+from threadpoolctl import threadpool_limits
+
+from neuroevo import registry
+from neuroevo.data.dataset import Dataset
+from neuroevo.errors import InputError
+from neuroevo.identification import identity
+from neuroevo.identification.result import Result, model_of
+from neuroevo.identification.searching import StageSearch
+from neuroevo.identification.selector import SelectorContext
+from neuroevo.identification.settings import Settings, build, resolve
+from neuroevo.network.problem import Problem, Selection
+from neuroevo.search.space import Space
+from neuroevo.search.steppers import ParameterSearch, SamplerSearch, Task
+from neuroevo.search.store import Store
+
+_STAGE1_ONLY = (
+    "recipe",
+    "space",
+    "optimizer",
+    "optimizer_options",
+    "generations",
+    "population",
+    "networks",
+    "seed",
+    "storage",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Stage1:
+    """The best hyperparameters, and the study that found them. `select_reservoir` goes on from here."""
+
+    hyperparameters: dict[str, Any]
+    study: optuna.Study = field(repr=False)
+    data: Dataset
+    _options: dict[str, Any] = field(repr=False)
+    _identity: dict[str, Any] = field(repr=False)
+    _problem: Problem = field(repr=False)
+    _store: Store = field(repr=False)
+
+
+def identify(data: Dataset, **options: Any) -> Result:
+    """Find a simulator for `data`: first the hyperparameters, then the reservoir. Every option has a default.
+
+    Args:
+        recipe: "auto" or "thesis".
+        optimizer: Stage 1's: a plugin's name, or an Optuna sampler.
+        selector: How stage 2 chooses the network: a plugin's name.
+        seed: One seed gives one model, whatever the workers and however often the search is interrupted.
+        generations, population: Stage 1's budget.
+        stage2_generations, stage2_population: Stage 2's budget.
+        stage2_optimizer: By default stage 1's, unless that is an Optuna sampler.
+        optimizer_options, stage2_optimizer_options: Keyword arguments for the optimizers.
+        space: Other ranges for stage 1's parameters, such as `{"units": (20, 80), "leak_rate": 1.0}`.
+        networks: The random networks that each stage-1 trial averages.
+        time_limit: Seconds after which to stop, at a generation's end, with the best model so far.
+        storage: A database URL or a SQLite file, where the same call resumes. By default the studies are in memory.
+        workers: Threads. By default, the cores that this process may use.
+        executor: A `concurrent.futures` executor or a Dask client, to evaluate on instead.
+        progress: Whether to show a bar on stderr. By default, once a stage has taken a second.
+    """
+    started = time.monotonic()
+    settings = resolve(data, options)
+    limit = settings.time_limit or math.inf
+    first = _stage1(data, settings, options, started + limit * settings.recipe.stage1_share)
+    return _stage2(first, settings, started + limit)
+
+
+def search_hyperparameters(data: Dataset, **options: Any) -> Stage1:
+    """Stage 1 alone. It takes the options of `identify`."""
+    settings = resolve(data, options)
+    return _stage1(data, settings, options, time.monotonic() + (settings.time_limit or math.inf))
+
+
+def select_reservoir(stage1: Stage1, selector: str | None = None, **options: Any) -> Result:
+    """Stage 2 alone. It takes the options of `identify` that concern it, and stage 1's for the rest."""
+    for name in options.keys() & _STAGE1_ONLY:
+        raise InputError(f"{name} is stage 1's to set. Pass it to search_hyperparameters.")
+    settings = resolve(stage1.data, stage1._options | options | ({"selector": selector} if selector else {}))
+    return _stage2(stage1, settings, time.monotonic() + (settings.time_limit or math.inf))
+
+
+def mean_score(problem: Problem, networks: int, task: Task) -> float:
+    """Stage 1's fitness: the mean error of some random networks with these hyperparameters."""
+    hyperparameters, seed = task
+    rng = np.random.default_rng(seed)
+    return sum(problem.score(problem.draw(hyperparameters, rng)) for _ in range(networks)) / networks
+
+
+def _stage1(data: Dataset, settings: Settings, options: dict[str, Any], deadline: float) -> Stage1:
+    problem, space, store = (
+        Problem(data, settings.recipe.scoring),
+        Space(settings.space),
+        Store(settings.storage),
+    )
+    known_as = identity.stage1(data, settings)
+    search = StageSearch(data, settings, store, known_as, deadline)
+    study = search.journal.study
+    optimizer = build(
+        settings.optimizer, len(space), settings.population, settings.optimizer_options, settings.seed
+    )
+    stepper = (
+        SamplerSearch(optimizer, space, settings.population, study)
+        if isinstance(optimizer, BaseSampler)
+        else ParameterSearch(optimizer, space)
+    )
+    search.run(stepper, functools.partial(mean_score, problem, settings.networks), settings.generations)
+    return Stage1(stepper.best_params, study, data, options, known_as, problem, store)
+
+
+def _stage2(first: Stage1, settings: Settings, deadline: float) -> Result:
+    data, problem, hyperparameters = first.data, first._problem, first.hyperparameters
+    search = StageSearch(
+        data, settings, first._store, identity.stage2(first._identity, hyperparameters, settings), deadline
+    )
+    with threadpool_limits(1):
+        selection = registry.find("selector", settings.selector)(
+            SelectorContext(hyperparameters, problem, search)
+        )
+    if not isinstance(selection, Selection):
+        raise InputError(
+            f"The selector {settings.selector!r} must return a Selection, as problem.train(member) does."
+        )
+    held_out = problem.output_scaling.undo(selection.held_out[problem.validation_rows])
+    model = model_of(selection, problem, data)
+    return Result(model, data, settings, hyperparameters, first.study, search.journal.study, held_out)
