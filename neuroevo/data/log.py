@@ -99,9 +99,9 @@ def read_log(
                 table.notes.append(
                     f"The output {name!r} is missing in {count:,} row(s), which are not scored."
                 )
-    step, stretches = _stretches(log, input_names, bool(clock), sample_time, options, table.notes)
-    if not stretches:
-        raise InputError(f"{path}: No row has all the inputs. Leave some out, or raise {option('max_gap')}.")
+        step, stretches = _stretches(log, input_names, bool(clock), sample_time, options, table.notes)
+        if not stretches:
+            raise InputError(f"No row has all the inputs. Leave some out, or raise {option('max_gap')}.")
     units = {name: table.unit(i) for i, name in (*u, *y) if i is not None and table.unit(i)}
     return Log(
         path,

@@ -84,6 +84,7 @@ def _decimate(ticks: Array, signal: Array, grid: Array, ratio: float, is_input: 
     ticks, signal = ticks[~np.isnan(signal)], signal[~np.isnan(signal)]
     if not len(ticks):
         return np.full(len(grid), np.nan)
+    check_limit("rows", int(ticks[-1]), "With its gaps filled, the log")
     fine = np.arange(np.ceil(max(grid[-1], ticks[-1])) + 1)
     even = _place(ticks, signal, fine, 1, True) if is_input else np.interp(fine, ticks, signal)
     # This length puts the stop band's edge at about the grid's Nyquist frequency.

@@ -22,7 +22,7 @@ def as_matrix(values: Any, what: str) -> Array:
         array = np.asarray(values)
     except ValueError:
         raise InputError(f"The rows of {what} differ in length. Give every row all of its columns.") from None
-    if array.ndim not in (1, 2) or 0 in array.shape[1:]:
+    if array.ndim not in (1, 2):
         raise InputError(
             f"{what} has shape {array.shape}. Give it as (rows,) or (rows, columns), "
             "and several experiments as a list of those."

@@ -40,7 +40,7 @@ CLOCK = (
 )
 DATE = re.compile(r"\d{1,4}[-./]\w{1,4}[-./]\d{1,4}( 00:00:00)?")
 TIME_OF_DAY = re.compile(r"(?i)\d\d?:\d\d(:[\d.,]+)?( ?[ap]m)?")
-COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)[T_ -]?([0-2]\d)([0-5]\d)([0-5]\d(?:\.\d+)?)$"
+COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[T_ -]?([0-2]\d)([0-5]\d)([0-5]\d(?:\.\d+)?))?$"
 
 
 class Clock(NamedTuple):
@@ -89,7 +89,8 @@ def read_clock(columns: list[Column], unit: str, table: Table, options: Options)
         return Clock(cells.to_numpy() / np.timedelta64(1, "s"), 0.0)
     sample = [str(cell) for cell in cells.drop_null()[:50].to_pylist()]
     if not options.time_unit and all(re.match(COMPACT, cell) for cell in sample):
-        cells = pc.replace_substring_regex(cells.cast(pa.string()), COMPACT, r"\1-\2-\3 \4:\5:\6")
+        spelled = r"\1-\2-\3" if len(sample[0]) == 8 else r"\1-\2-\3 \4:\5:\6"
+        cells = pc.replace_substring_regex(cells.cast(pa.string()), COMPACT, spelled)
     elif 2 * sum(map(is_number, sample)) > len(sample) or pa.types.is_floating(cells.type):
         return _from_numbers(numbers(column, table, options), column.label, unit, table, options)
     return _from_text(Column(column.label, cells.cast(pa.string()), column.rows), table, options)
@@ -200,6 +201,8 @@ def _days(
 
 def _date(text: str, order: str) -> datetime.date | None:
     fields = re.findall(r"\d+", text)
+    if re.fullmatch(r"\d{1,5} days?", text):  # A duration, as pandas saves it.
+        return datetime.date(1970, 1, 1) + datetime.timedelta(int(fields[0]))
     words = re.findall(r"[^\W\d_]{3,}", text.lower())
     named = [str(i) for word in words for i, month in enumerate(MONTHS, 1) if re.match(month, word)]
     if named and len(fields) == 2:

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import datetime
 import io
 import math
 import re
@@ -51,7 +52,10 @@ def _text(path: Path, head: bytes, wanted: Sequence[str], options: Options) -> T
     # A table of numbers has too few letters to tell code pages apart, so only the usual ones compete.
     codecs = [options.encoding] if options.encoding else ["utf_8", "utf_16", "cp1252"]
     whole = head.rstrip(bytes(range(128, 256))) if len(head) == HEAD_BYTES else head
-    text = charset_normalizer.from_bytes(whole, cp_isolation=codecs, threshold=10).best()
+    readings = charset_normalizer.from_bytes(whole, cp_isolation=codecs, threshold=10)
+    text = min(
+        readings, key=lambda reading: reading.encoding == "cp1252", default=None
+    )  # It fits most bytes.
     if text is None:
         raise InputError(
             f"This is not text in {' or '.join(codecs)}. Give its {option('encoding')}, or save it as "
@@ -93,15 +97,14 @@ def _separator(lines: list[str]) -> str:
     usual = statistics.mode(counts)
     sample = [line for line, count in zip(later, counts, strict=True) if count == usual][:20]
     words = sample[0].split()
-    if not usual or ("\t" not in sample[0].strip() and len(words) > 1 and all(map(_is_plain_number, words))):
+    if all(is_number(line.strip()) for line in sample) and not (usual and "," in lines[0]):
+        return "\t"  # One column, whose name may hold blanks and whose numbers may hold commas.
+    spaced = len(words) > 1 and all(map(is_number, words)) and not re.search(r"\t|, ", sample[0])
+    if spaced or not usual:
         return " "
     sniffer = csv.Sniffer()
     sniffer.preferred = list(DELIMITERS)
     return sniffer.sniff("".join(sample), DELIMITERS).delimiter
-
-
-def _is_plain_number(word: str) -> bool:
-    return is_number(word) and not word.endswith(",")
 
 
 def _workbook(path: Path, wanted: Sequence[str], options: Options) -> Table:
@@ -112,7 +115,7 @@ def _workbook(path: Path, wanted: Sequence[str], options: Options) -> Table:
         if isinstance(cell, float):
             # An exponent keeps 1.234 from passing for a thousand, and 17 digits keep every bit.
             return "" if math.isnan(cell) else f"{cell:.16e}".replace(".", options.decimal or ".")
-        return str(cell)
+        return str(cell.total_seconds() if isinstance(cell, datetime.timedelta) else cell)
 
     def grid(sheet: str, rows: int | None = None) -> pd.DataFrame:
         with path.open("rb") as file:

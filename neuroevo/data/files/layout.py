@@ -2,6 +2,7 @@
 
 import functools
 import re
+import statistics
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -36,6 +37,7 @@ class Layout:
                 f"{option('separator')} and {option('encoding')} say how to read an unusual one."
             )
         self.typical = filled[len(filled) // 2 :][:50]
+        self.width = statistics.mode(max(i + 1 for i, cell in enumerate(row) if cell) for row in self.typical)
         self.numeric, self.stamps = self._columns(is_number), self._columns(STAMP.search)
 
     def _columns(self, test: Callable[[str], object]) -> set[int]:
@@ -83,9 +85,18 @@ class Layout:
         best = max(scores, key=scores.__getitem__, default=None)
         return best if best is not None and any(scores[best][:2]) else None
 
+    def is_data(self, row: Row) -> bool:
+        """Whether a row is data, if with a bad cell. A heading has more words, or begins with one."""
+        found = self.count_numbers(row) + sum(
+            i in self.stamps and bool(STAMP.search(c)) for i, c in enumerate(row)
+        )
+        expected = len(self.numeric | self.stamps)
+        if self.has_words(row):
+            return 2 * found > expected and not self.has_words(row[:1])
+        return 2 * found >= expected and self.count_numbers(row) > 0
+
     def first_data(self, rows: list[Row]) -> int:
-        full = (not self.has_words(row) and 2 * self.count_numbers(row) >= len(self.numeric) for row in rows)
-        return next((i for i, is_full in enumerate(full) if is_full), 0)
+        return next((i for i, row in enumerate(rows) if self.is_data(row)), 0)
 
 
 def _labels(header: Row) -> Row:
@@ -101,7 +112,7 @@ def _spaced_labels(header: Row, layout: Layout) -> Row:
         else:
             labels.append(cell)
     pair = next((i for i in sorted(layout.stamps) if i + 1 in layout.stamps), None)
-    if pair is not None and len(labels) == len(layout.typical[0]) - 1:
+    if pair is not None and len(labels) == layout.width - 1:
         labels.insert(pair + 1, "")
     return labels
 
@@ -125,15 +136,14 @@ def tabulate(
         names = _labels(rows[header] or [""])
         if separator == " ":
             names = _spaced_labels(names, layout)
-        cells = int(np.median([max(i + 1 for i, cell in enumerate(row) if cell) for row in layout.typical]))
-        if len(names) == cells or (len(names) > cells and separator != " "):
+        if len(names) == layout.width or (len(names) > layout.width and separator != " "):
             labels = [name or str(i + 1) for i, name in enumerate(names)]
             below = rows[header + 1] if start > header + 1 and len(rows[header + 1]) == len(names) else []
             units = {i: cell.strip("[]() ") for i, cell in enumerate(below) if cell.lower() not in MISSING}
         elif not all(name.isdecimal() for name in wanted):
             raise InputError(
-                f"Row {header + 1} has {len(names)} name(s), but the rows below have {cells} cells. Mend the "
-                f"header, choose columns by number, or give {option('header')} or {option('separator')}."
+                f"Row {header + 1} has {len(names)} name(s), but the rows below have {layout.width} cells. "
+                f"Mend it, choose columns by number, or give {option('header')} or {option('separator')}."
             )
     if skipped := [i + 1 for i in range(start) if i != header and any(rows[i])]:
         notes.append(
@@ -151,9 +161,7 @@ def tabulate(
             filled = np.array([pc.binary_length(cells).to_numpy() > 0 for cells in block])
             keep = filled.any(axis=0) & ~_is_comment(block, [] if header is None else rows[header])
             # Runs of blanks cannot show which cell is absent, so there a short row is as bad as a long one.
-            misfit = filled[len(labels) :].any(axis=0) | (
-                separator == " " and ~filled[len(layout.typical[0]) - 1]
-            )
+            misfit = filled[len(labels) :].any(axis=0) | (separator == " " and ~filled[layout.width - 1])
             parts.append(
                 pa.table([block[i] for i in (*positions, 0)], numbered(len(positions) + 1)).filter(keep)
             )
