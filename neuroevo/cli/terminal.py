@@ -1,0 +1,53 @@
+"""What every command shows: notes, warnings, tables and failures, as plain lines."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+from neuroevo.analysis.text import printable, without_passwords
+from neuroevo.errors import InputError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def say(text: object = "", err: bool = True) -> None:
+    """Print one line, by default on stderr, which leaves stdout to results."""
+    click.echo(printable(without_passwords(str(text))), err=err)
+
+
+def say_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        say(f"Note: {note}")
+
+
+def say_table(rows: Sequence[Sequence[object]], err: bool = False) -> None:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say("  ".join(map(str.ljust, row, widths)).rstrip(), err)
+
+
+class Program(click.Group):
+    """Commands whose foreseeable failures are a line and an exit code, never a traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            try:
+                return super().invoke(ctx)
+            except click.ClickException as error:  # It may quote a misplaced database URL.
+                error.message = printable(without_passwords(error.message))
+                raise
+            except InputError as error:
+                say(f"Error: {' '.join(str(error).splitlines())}")
+            except BrokenPipeError:  # Such as `| head`, which click ends quietly.
+                raise
+            except OSError as error:
+                say(f"Error: {error}. Mend that, and run the same command again.")
+            except KeyboardInterrupt:
+                say()
+                say("Interrupted. Run the same command to go on.")
+                ctx.exit(INTERRUPTED)
+        ctx.exit(BAD_INPUT)
