@@ -13,12 +13,14 @@ from .identification.stages import Stage1 as Stage1
 from .identification.stages import identify as identify
 from .identification.stages import search_hyperparameters as search_hyperparameters
 from .identification.stages import select_reservoir as select_reservoir
+from .network.bands import Bands as Bands
 from .network.member import Member as Member
 from .network.model import Model as Model
 from .network.model_file import load_model as load_model
 from .network.problem import Problem as Problem
 from .network.problem import Selection as Selection
 from .network.reservoir import rescaled as rescaled
+from .network.stepping import ModelStepper as ModelStepper
 from .registry import hookimpl as hookimpl
 from .registry import load_dataset as load_dataset
 from .registry import register as register

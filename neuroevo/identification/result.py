@@ -1,7 +1,7 @@
 """What an identification gives."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.record import Segment
 from neuroevo.identification.settings import Settings
+from neuroevo.network.bands import residual_quantiles
 from neuroevo.network.model import Model
 from neuroevo.network.problem import Problem, Selection
 
@@ -74,7 +75,7 @@ class Result:
 
 def model_of(selection: Selection, problem: Problem, data: Dataset) -> Model:
     residuals = np.sqrt(problem.mean_squares(selection.held_out)) * problem.output_scaling.span
-    return Model(
+    model = Model(
         selection.members,
         selection.shares,
         problem.input_scaling,
@@ -88,4 +89,15 @@ def model_of(selection: Selection, problem: Problem, data: Dataset) -> Model:
         data.time,
         dict(data.units),
         data.dropped,
+        residual_quantiles((selection.held_out - problem.targets) * problem.output_scaling.span),
     )
+    return replace(model, usual_spread=_usual_spread(model, data)) if len(model.members) > 1 else model
+
+
+def _usual_spread(model: Model, data: Dataset) -> Array:
+    spreads, most = [], 1 + 50_000 // len(data.train)  # More rows would only cost time.
+    for segment in data.train:
+        record = data.records[segment.record]
+        history = record.u[segment.history], record.y[segment.history]
+        spreads.append(model.spread(record.u[segment.rows][:most], history))
+    return np.sqrt(np.mean(np.vstack(spreads) ** 2, axis=0))

@@ -88,12 +88,14 @@ class Member:
         fits = u.shape[1:] == (self.inputs,) and state.shape == (1, self.packed.shape[1])
         if not fits or (y is not None and y.shape != (len(u), self.outputs)):
             raise ValueError("the state, u and y must have this member's widths, and u and y one length")
+        if _plain(state) is not state:
+            raise ValueError("the state must be writable, C-ordered float64, as zero_state() makes it")
         buffer = padded(min(len(u), BLOCK_ROWS), state.shape[1])
         for start in range(0, len(u), BLOCK_ROWS):
             rows = slice(start, min(start + BLOCK_ROWS, len(u)))
             states = buffer[: rows.stop - start]
             fed = np.full((len(states), self.outputs), np.nan) if y is None else y[rows]
-            kernels.run(self.packed, self.units, state, u[rows], fed, states)
+            kernels.run(self.packed, self.units, state, _plain(u[rows]), _plain(fed), states)
             yield rows, states
 
     def run(self, state: Array, u: Array, y: Array | None = None) -> Array:
@@ -102,6 +104,11 @@ class Member:
         for rows, states in self.blocks(state, u, y):
             outputs[rows] = states[:, self.fed_back]
         return outputs
+
+
+def _plain(values: Array) -> Array:
+    """`values` in the one layout that the kernels are compiled for."""
+    return values if values.dtype == float and values.flags.carray else np.array(values, float, order="C")
 
 
 def to_arrays(members: Sequence[Member]) -> State:

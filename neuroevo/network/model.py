@@ -3,29 +3,31 @@
 import functools
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.data.names import match_columns
 from neuroevo.data.scaling import Scaling
-from neuroevo.data.signals import as_matrix
-from neuroevo.errors import InputError, NeuroevoWarning
+from neuroevo.errors import InputError, NeuroevoWarning, whole_number
 from neuroevo.network import kernels
+from neuroevo.network.bands import LEVELS, Bands, half_width, normal_quantiles
+from neuroevo.network.columns import matrix_of, rows_of, table_like
 from neuroevo.network.member import Member, settled
+from neuroevo.network.prediction import ahead
 from neuroevo.network.simd import zeros
+from neuroevo.network.stepping import ModelStepper
 
 History = tuple[Any, Any]
-"""The inputs and the measured outputs of the rows just before a run. NaN is an output that was not measured."""
+"""The inputs and the measured outputs of the rows just before a run. NaN is a missing output."""
 _REST_STEPS = 2_000
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Members that each run on their own output, and whose outputs are averaged. It keeps no state between calls."""
+    """The weighted mean of members that each run on their own output. It keeps no state between calls."""
 
     members: tuple[Member, ...]
     shares: Array  # (members, outputs); each column sums to one
@@ -40,10 +42,38 @@ class Model:
     time: str | None = None  # the name of the log's time column
     units: Mapping[str, str] = field(default_factory=dict)
     dropped: tuple[int, ...] = ()  # positions of the constant inputs that were left out
+    residual_quantiles: Array = field(default_factory=lambda: np.empty(0))
+    """(LEVELS, outputs): of the absolute residuals on rows left out. By default, those of normal ones."""
+    usual_spread: Array = field(default_factory=lambda: np.empty(0))
+    """(outputs,): the root mean square of `spread` on the training rows. By default, zero."""
+
+    def __post_init__(self) -> None:
+        inputs, outputs = len(self.inputs), len(self.outputs)
+        if not np.size(self.residual_quantiles):
+            object.__setattr__(self, "residual_quantiles", normal_quantiles(self.residual_scale))
+        if not np.size(self.usual_spread):
+            object.__setattr__(self, "usual_spread", np.zeros(outputs))
+        # The kernels check no bounds, so nothing misshapen may reach them.
+        if {(member.inputs, member.outputs) for member in self.members} != {(inputs, outputs)}:
+            raise ValueError(f"a model needs members, each with {inputs} input(s) and {outputs} output(s)")
+        for name, shape in {
+            "shares": (len(self.members), outputs),
+            "input_range": (2, inputs),
+            "residual_scale": (outputs,),
+            "residual_quantiles": (len(LEVELS), outputs),
+            "usual_spread": (outputs,),
+        }.items():
+            object.__setattr__(self, name, np.array(getattr(self, name), float, order="C"))
+            if getattr(self, name).shape != shape:
+                raise ValueError(f"{name} has shape {getattr(self, name).shape}, not {shape}")
+        for scaling, count in ((self.input_scaling, inputs), (self.output_scaling, outputs)):
+            if not np.shape(scaling.offset) == np.shape(scaling.span) == (count,) or not np.all(scaling.span):
+                raise ValueError("a scaling needs an offset and a span other than zero for each column")
 
     def __repr__(self) -> str:
         units = sum(member.units for member in self.members)
-        return f"<Model {list(self.inputs)} to {list(self.outputs)}: {len(self.members)} member(s), {units} units>"
+        size = f"{len(self.members)} member(s), {units} units"
+        return f"<Model {list(self.inputs)} to {list(self.outputs)}: {size}>"
 
     def simulate(self, u: Any, history: History | None = None) -> Any:
         """The free run on inputs `u` (rows, inputs), as (rows, outputs). A DataFrame gives a DataFrame.
@@ -55,17 +85,55 @@ class Model:
         self.warn_of_limits(inputs, clamped)
         return self.like(u, y)
 
+    def bands(self, u: Any, history: History | None = None, level: float = 0.9) -> Bands:
+        """`simulate`, with limits that hold the share `level` of measured outputs.
+
+        They follow the residuals on rows left out, and widen where the members disagree more than usual.
+        """
+        inputs = self.input_matrix(u)
+        y, spread, clamped = self._average(self._free_runs(inputs, history))
+        width = half_width(self.residual_quantiles, self.usual_spread, spread, level)
+        self.warn_of_limits(inputs, clamped)
+        return Bands(*(self.like(u, values) for values in (y, y - width, y + width)))
+
+    def predict(self, u: Any, y: Any, steps: int = 1, history: History | None = None) -> Any:
+        """As `simulate`, but row t knows the measured `y` up to row t - steps. NaN in `y` is not measured."""
+        steps = whole_number("steps", steps, 1)
+        inputs, measured = self.measured(u, y, "record")
+        scaled = self.input_scaling.apply(inputs), self.output_scaling.apply(measured)
+        pairs = zip(self.members, self._starts(history, inputs[:1]), strict=True)
+        predicted, _, clamped = self._average(ahead(member, state, *scaled, steps) for member, state in pairs)
+        self.warn_of_limits(inputs, clamped)
+        return self.like(u, predicted)
+
+    def stepper(self, history: History | None = None) -> ModelStepper:
+        """An object that holds a state and advances it one row at a time. It starts as `simulate` does."""
+        return ModelStepper(self, history)
+
     def free_run(self, u: Array, history: History | None) -> tuple[Array, Array]:
-        """`simulate` without its checks and warnings: the outputs, and how many rows of each are at a clamp."""
-        y, at_clamp = np.zeros((len(u), len(self.outputs))), np.zeros((len(u), len(self.outputs)))
+        """`simulate` without its warnings: the outputs, and how many rows of each are at a clamp."""
+        y, _, clamped = self._average(self._free_runs(self.input_matrix(u), history))
+        return y, clamped
+
+    def spread(self, u: Any, history: History | None = None) -> Array:
+        """(rows, outputs): the standard deviation of the members' free runs, weighted by their shares."""
+        return self._average(self._free_runs(self.input_matrix(u), history))[1]
+
+    def _free_runs(self, u: Array, history: History | None) -> Iterator[Array]:
         scaled = self.input_scaling.apply(u)
-        starts = self._starts(history, u[:1] if len(u) else None)
-        for member, state, share in zip(self.members, starts, self.shares, strict=True):
-            run = member.run(state, scaled)
-            y += share * run
-            if np.isfinite(member.clamp).any():
-                at_clamp += share * ((run <= member.clamp[0]) | (run >= member.clamp[1]))
-        return self.output_scaling.undo(y), np.sum(at_clamp > 0.1, axis=0)
+        for member, state in zip(self.members, self._starts(history, u[:1]), strict=True):
+            yield member.run(state, scaled)
+
+    def _average(self, runs: Iterator[Array]) -> tuple[Array, Array, Array]:
+        """From each member's scaled run: the outputs, their spread, and the count of rows at a clamp."""
+        mean: Any = 0.0
+        squares: Any = 0.0
+        at_clamp: Any = 0.0
+        for member, share, run in zip(self.members, self.shares, runs, strict=True):
+            mean, squares = mean + share * run, squares + share * run**2
+            at_clamp = at_clamp + share * ((run <= member.clamp[0]) | (run >= member.clamp[1]))
+        spread = np.sqrt(np.maximum(squares - mean**2, 0)) * np.abs(self.output_scaling.span)
+        return self.output_scaling.undo(mean), spread, np.sum(at_clamp > 0.1, axis=0)
 
     def warn_of_limits(self, u: Array, clamped: Array) -> None:
         """Say where a run left the ground that the model was trained on."""
@@ -77,16 +145,17 @@ class Model:
             f"{outside[i]:,} of {len(u):,} rows. The model extrapolates there."
             for i in np.flatnonzero(outside)
         ] + [
-            f"The output {self.outputs[i]!r} is held at the model's bound in {clamped[i]:,} of {len(u):,} rows. "
-            "Do not trust the simulation there."
+            f"The output {self.outputs[i]!r} is held at the model's bound in {clamped[i]:,} of "
+            f"{len(u):,} rows. Do not trust the simulation there."
             for i in np.flatnonzero(clamped)
         ]
         for message in messages:
             warnings.warn(message, NeuroevoWarning, stacklevel=3)
 
     def initial_state(self, history: History | None = None, u0: Any = None) -> Array:
-        """The state after `history`, or else at rest under the input `u0` (by default the middle of its range)."""
-        first = None if u0 is None else self.input_matrix(np.reshape(u0, (1, -1)))
+        """The state after `history`, or else at rest under the input `u0` (by default mid-range)."""
+        u0 = self.input_range.mean(axis=0) if u0 is None else u0
+        first = self.input_matrix(rows_of(u0, self.inputs, "u0", self.dropped)[:1], "u0")
         state = np.zeros((len(self.members), self._stack.shape[2]))
         for row, start in zip(state, self._starts(history, first), strict=True):
             row[: start.shape[1]] = start[0]
@@ -95,24 +164,20 @@ class Model:
     def step(self, state: Array, u: Any, disturbance: Any = None) -> tuple[Array, Array]:
         """The next state and its outputs (outputs,), for one row of inputs. `state` is left as it was.
 
-        States may be stacked along a new first axis, with one `u` for all or a row each. `disturbance`, in the shape
-        of the outputs, is added to them before they are fed back.
+        States may be stacked along a new first axis, with one `u` for all or a row each. `disturbance`, in
+        the shape of the outputs, is added to them before they are fed back.
         """
         states = np.array(state, dtype=float, order="C", ndmin=3)
         outputs = len(self.outputs)
-        rows = np.array(u, dtype=float, order="C", ndmin=2)
+        rows = rows_of(u, self.inputs, "u", self.dropped)
         noise = (
             np.empty((0, outputs))
             if disturbance is None
-            else np.array(disturbance, float, order="C", ndmin=2)
+            else rows_of(disturbance, self.outputs, "disturbance")
         )
-        if states.shape[1:] != self._stack.shape[::2]:
+        if states.shape[1:] != self._stack.shape[::2] or not np.isfinite(states).all():
             raise InputError("This state is not one of this model's. Get one from its initial_state().")
-        if (
-            rows.shape[1:] != (len(self.inputs),)
-            or len(rows) not in (1, len(states))
-            or not np.isfinite(rows).all()
-        ):
+        if len(rows) not in (1, len(states)) or not np.isfinite(rows).all():
             raise InputError(f"u must hold a finite number for each of {list(self.inputs)}, and is {u!r}.")
         if noise.shape not in ((0, outputs), (len(states), outputs)) or not np.isfinite(noise).all():
             raise InputError(
@@ -122,14 +187,14 @@ class Model:
         return (states, y) if np.ndim(state) == 3 else (states[0], y[0])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write an .npz file for `load_model`. An older file of that name stays whole until the new one is."""
+        """Write an .npz file for `load_model`. An older file stays whole until the new one is."""
         from neuroevo.network.model_file import save
 
         save(self, path)
 
     def input_matrix(self, u: Any, what: str = "u") -> Array:
         """`u` as finite floats (rows, inputs). A DataFrame's columns are matched by name."""
-        matrix = _columns(u, self.inputs, what, self.dropped)
+        matrix = matrix_of(u, self.inputs, what, self.dropped)
         if not np.isfinite(matrix).all():
             row, column = np.argwhere(~np.isfinite(matrix))[0]
             raise InputError(
@@ -140,7 +205,7 @@ class Model:
 
     def measured(self, u: Any, y: Any, what: str = "history") -> tuple[Array, Array]:
         """Inputs and the outputs measured with them, as matrices of one length."""
-        u, y = self.input_matrix(u, f"the {what}'s u"), _columns(y, self.outputs, f"the {what}'s y")
+        u, y = self.input_matrix(u, f"the {what}'s u"), matrix_of(y, self.outputs, f"the {what}'s y")
         if len(u) != len(y) or np.isinf(y).any():
             raise InputError(
                 f"The {what} has {len(u):,} rows of inputs and {len(y):,} of outputs. "
@@ -150,14 +215,10 @@ class Model:
 
     def like(self, u: Any, y: Array) -> Any:
         """Outputs `y` as a DataFrame on the index of `u`, if that is one."""
-        if not hasattr(u, "iloc"):
-            return y
-        import pandas
+        return table_like(u, y, self.outputs)
 
-        return pandas.DataFrame(y, index=u.index, columns=list(self.outputs))
-
-    def _starts(self, history: History | None, first: Array | None) -> list[Array]:
-        """Each member's state after the history, or at rest under the input `first` (1, inputs)."""
+    def _starts(self, history: History | None, first: Array) -> list[Array]:
+        """Each member's state after the history, or at rest under the input `first` (1 or 0, inputs)."""
         if history is not None:
             if not isinstance(history, tuple | list) or len(history) != 2:
                 raise InputError("history must be a pair (u_past, y_past) of the rows just before the run.")
@@ -169,7 +230,7 @@ class Model:
                 for member, state in zip(self.members, states, strict=True):
                     member.run(state, u, y)
                 return states
-        held = self.input_scaling.apply(self.input_range.mean(axis=0)[None] if first is None else first)
+        held = self.input_scaling.apply(first if len(first) else self.input_range[:1])
         return [_rest(member, held) for member in self.members]
 
     @functools.cached_property
@@ -184,19 +245,14 @@ class Model:
     def compiled(self) -> tuple[Array, np.ndarray, Array, Array]:
         """The model as `kernels.step` takes it."""
         scalings = (self.input_scaling, self.output_scaling)
-        scaling = np.hstack([[each.offset, each.span] for each in scalings])
-        return (
-            self._stack,
-            np.array([member.units for member in self.members]),
-            np.array(self.shares, order="C"),
-            scaling,
-        )
+        scaling = np.hstack([[each.offset, each.span] for each in scalings], dtype=float)
+        return self._stack, np.array([member.units for member in self.members]), self.shares, scaling
 
 
 def _rest(member: Member, u: Array) -> Array:
     """The state that the input `u` (1, inputs) settles to.
 
-    An integrator has no such state and only runs off to its clamp, so it starts from the middle of its range instead.
+    An integrator has no such state and only runs off to its clamp, so it starts from mid-range instead.
     """
     state, steps = member.zero_state(), 32
     while steps < _REST_STEPS:
@@ -207,17 +263,3 @@ def _rest(member: Member, u: Array) -> Array:
         steps *= 2
     clamped = (y <= member.clamp[0]) | (y >= member.clamp[1])
     return member.zero_state() if clamped.any() else state
-
-
-def _columns(values: Any, names: tuple[str, ...], what: str, dropped: tuple[int, ...] = ()) -> Array:
-    if hasattr(values, "columns") and not all(isinstance(label, int) for label in values.columns):
-        values = values.iloc[:, match_columns(values.columns, names)]
-    matrix = as_matrix(values, what)
-    if dropped and matrix.shape[1] == len(names) + len(dropped):
-        matrix = np.ascontiguousarray(np.delete(matrix, dropped, axis=1))
-    if matrix.shape[1] != len(names):
-        raise InputError(
-            f"{what} has {matrix.shape[1]:,} column(s), and the model takes {len(names)}: {list(names)}. "
-            "Give one row per sample, with the columns in that order."
-        )
-    return matrix

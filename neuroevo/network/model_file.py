@@ -2,8 +2,11 @@
 
 import json
 import os
+import tokenize
 import zipfile
 import zlib
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +19,30 @@ from neuroevo.network.model import Model
 
 FORMAT = 1
 MAX_BYTES = 2**31
-_ARRAYS = ("shares", "input_range", "residual_scale")
-_DETAILS = ("inputs", "outputs", "settle", "sample_time", "time", "units", "dropped")
+_ARRAYS = ("shares", "input_range", "residual_scale", "residual_quantiles", "usual_spread")
+_MAX_SETTLE = 1_000_000
+# The fields that are stored as JSON, and what each may be.
+_DETAILS: dict[str, Callable[[Any], bool]] = {
+    "inputs": lambda value: _list_of(str, value),
+    "outputs": lambda value: _list_of(str, value) and bool(value),
+    "settle": lambda value: isinstance(value, int) and 0 <= value <= _MAX_SETTLE,
+    "sample_time": lambda value: value is None or (isinstance(value, int | float) and 0 < value < np.inf),
+    "time": lambda value: isinstance(value, str | None),
+    "units": lambda value: isinstance(value, dict) and _list_of(str, list(value.values())),
+    "dropped": lambda value: _list_of(int, value),
+}
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    tokenize.TokenError,  # from NumPy, on a broken array header
+    EOFError,
+    LookupError,
+    MemoryError,
+    OverflowError,
+    RuntimeError,  # from zipfile, on encryption or an unknown compression
+    TypeError,
+    ValueError,
+)
 _SCALINGS = ("input_scaling", "output_scaling")
 
 
@@ -42,38 +67,53 @@ def load_model(path: str | os.PathLike[str]) -> Model:
             version = int(archive["neuroevo_model_format"])
             if version > FORMAT:
                 raise InputError(
-                    f"{path} is in model format {version}, and this neuroevo reads up to {FORMAT}. Upgrade neuroevo."
+                    f"{path} is in model format {version}, and this neuroevo reads up to {FORMAT}. "
+                    "Upgrade neuroevo."
                 )
-            return _model(dict(archive))
+            return _model({name: np.asarray(archive[name]) for name in archive})
     except InputError:
         raise
     except OSError as error:
         raise InputError(
             f"Cannot read the model {path}: {error.strerror or error}. Check the path."
         ) from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, MemoryError) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"{path} is not a whole neuroevo model ({error}). Give the model.npz that identify wrote, "
             "or run the same identify command again to write it anew."
         ) from None
 
 
-def _model(arrays: State) -> Model:
-    details = json.loads(str(arrays["details"]))
-    model = Model(
-        members=member.from_arrays(arrays),
+def _model(stored: State) -> Model:
+    details = json.loads(str(stored.pop("details")))
+    for name, allowed in _DETAILS.items():
+        if not allowed(details[name]):
+            raise ValueError(f"its {name} cannot be {details[name]!r}")
+    dropped = details["dropped"]
+    if len(set(dropped) & set(range(len(details["inputs"]) + len(dropped)))) != len(dropped):
+        raise ValueError(f"its dropped inputs cannot be {dropped}")
+    arrays = {name: _numbers(name, values) for name, values in stored.items()}
+    members = member.from_arrays(arrays)
+    if not all(
+        np.all([m.clamp[0] <= m.clamp[1], m.clamp[0] < np.inf, m.clamp[1] > -np.inf]) for m in members
+    ):
+        raise ValueError("a clamp leaves no room for the output")
+    fields: dict[str, Any] = {
         **{name: arrays[name] for name in _ARRAYS},
         **{name: Scaling(*arrays[name]) for name in _SCALINGS},
-        **{
-            name: tuple(details[name]) if isinstance(details[name], list) else details[name]
-            for name in _DETAILS
-        },
-    )
-    inputs, outputs = len(model.inputs), len(model.outputs)
-    shapes = [arrays[name].shape for name in _ARRAYS + _SCALINGS]
-    fits = shapes == [(len(model.members), outputs), (2, inputs), (outputs,), (2, inputs), (2, outputs)]
-    if not (
-        fits and model.members and all((m.inputs, m.outputs) == (inputs, outputs) for m in model.members)
-    ):
-        raise ValueError("its arrays do not fit each other")
-    return model
+        **{name: tuple(v) if isinstance(v := details[name], list) else v for name in _DETAILS},
+    }
+    return Model(members, **fields)
+
+
+def _numbers(name: str, values: np.ndarray) -> np.ndarray:
+    """A stored array in the machine's own layout, whatever wrote it."""
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"{name} does not hold real numbers")
+    if not np.all(~np.isnan(values) if name.endswith(".clamp") else np.isfinite(values)):
+        raise ValueError(f"{name} is not finite")
+    return values if name.endswith(".linear") else np.array(values, float, order="C")
+
+
+def _list_of(kind: type, value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, kind) for item in value)

@@ -1,0 +1,51 @@
+"""How far from a simulation the measured output may lie."""
+
+import numbers
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neuroevo.arrays import Array
+from neuroevo.errors import InputError
+
+LEVELS = np.linspace(0, 1, 201)
+"""The levels at which a model keeps the quantiles of its absolute residuals."""
+
+
+class Bands(NamedTuple):
+    """A simulation and the limits about it, each (rows, outputs)."""
+
+    mean: Any
+    low: Any
+    high: Any
+
+
+def residual_quantiles(residuals: Array) -> Array:
+    """(LEVELS, outputs), from residuals (rows, outputs) that are NaN where nothing was measured."""
+    sizes = [np.abs(column[np.isfinite(column)]) for column in residuals.T]
+    # At Weibull's positions, a fresh residual falls below a quantile as often as its level says.
+    return np.column_stack(
+        [np.quantile(size if len(size) else [0.0], LEVELS, method="weibull") for size in sizes]
+    )
+
+
+def normal_quantiles(scale: Array) -> Array:
+    """As `residual_quantiles`, for normal residuals with the deviations `scale` (outputs,)."""
+    return np.outer([_deviations(min(level, 0.9999)) for level in LEVELS], scale)
+
+
+def half_width(quantiles: Array, usual_spread: Array, spread: Array, level: float) -> Array:
+    """(rows, outputs), where the members' standard deviation is `spread`.
+
+    The residuals already hold the usual spread, so only what exceeds it widens the band.
+    """
+    if not (isinstance(level, numbers.Real) and 0 < level < 1):
+        raise InputError(f"level must be a share above 0 and below 1, such as 0.9, not {level!r}.")
+    usual = np.array([np.interp(level, LEVELS, column) for column in quantiles.T])
+    return np.sqrt(usual**2 + _deviations(level) ** 2 * np.maximum(spread**2 - usual_spread**2, 0))
+
+
+def _deviations(level: float) -> float:
+    """The standard deviations on each side that hold this share of a normal distribution."""
+    return -NormalDist().inv_cdf((1 - level) / 2)
