@@ -65,9 +65,7 @@ def check_segments(data: "Dataset") -> None:
                     f"The {name} {s} does not lie within its record of {rows:,} rows. "
                     "Keep 0 <= warmup <= start < stop <= rows."
                 )
-    tests = {
-        record: list(group) for record, group in itertools.groupby(sorted(data.test), lambda s: s.record)
-    }
+    tests = {record: list(group) for record, group in itertools.groupby(sorted(data.test), lambda s: s.record)}
     for s in (*data.train, *data.validation):
         for test in tests.get(s.record, ()):
             if s.first < test.stop and test.start < s.stop:

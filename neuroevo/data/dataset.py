@@ -26,8 +26,8 @@ class Dataset:
 
     `settings` maps a recipe's name to published settings for this dataset. `notes` says, in sentences, what
     was done to the data on the way in. `sample_time` is in seconds, or None when it is not known. `time`
-    names the time column of the file that the data came from. `dropped` holds the positions, among the inputs
-    as they were given, of those left out as constant.
+    names the time column of the file that the data came from, as "t [min]" if its unit was given as an
+    option. `dropped` holds the positions, among the inputs as they were given, of those left out as constant.
     """
 
     records: tuple[Record, ...]
@@ -62,9 +62,7 @@ class Dataset:
         checks.check_signals(self)
 
     def __repr__(self) -> str:
-        rows = ", ".join(
-            f"{name} {sum(s.stop - s.start for s in part):,}" for name, part in self.splits.items()
-        )
+        rows = ", ".join(f"{name} {sum(s.stop - s.start for s in part):,}" for name, part in self.splits.items())
         return f"<Dataset {self.name!r}: {list(self.inputs)} to {list(self.outputs)}; rows: {rows}>"
 
     @property

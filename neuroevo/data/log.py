@@ -14,7 +14,8 @@ from neuroevo.data.files.cells import measurements
 from neuroevo.data.files.clock import Clock, likely_time, read_clock, time_columns
 from neuroevo.data.files.formats import open_table
 from neuroevo.data.files.table import Table
-from neuroevo.data.options import Options, option
+from neuroevo.data.names import UNIT
+from neuroevo.data.options import SECONDS, Options, option
 from neuroevo.data.sampling import Stretch
 from neuroevo.errors import InputError
 
@@ -67,6 +68,7 @@ def read_log(
     path = Path(file).expanduser()
     with _blame(path):
         table = open_table(path, [*inputs, *outputs, *([time] if time else [])], options)
+        time, unit = _name_and_unit(time, table)
         if not (inputs and (outputs or for_model)):
             raise InputError(
                 "Name at least one input and one output, with inputs= (--input) and outputs= (--output). "
@@ -82,6 +84,8 @@ def read_log(
             labels = [table.labels[i] for i in positions]
             check_names(labels[: len(u)], labels[len(u) :])
         timed = _time_column(table, time, positions, for_model)
+        if timed and timed[0] in positions:
+            raise InputError(f"Column {timed[1]!r} is both the time and a signal. Use it as one of them only.")
         clocked = [] if timed is None else time_columns(table, timed[0])
         columns = table.columns(sorted({*positions, *clocked}))
         rows = len(columns[positions[0]].rows)
@@ -91,14 +95,12 @@ def read_log(
                 values[:, signal] = measurements(columns[position], table, options)
             if (signal < len(u) or not for_model) and np.isnan(values[:, signal]).all():
                 raise InputError(f"Column {name!r} has no values. Leave it out.")
-        clock = timed and read_clock([columns[i] for i in clocked], table.unit(timed[0]), table, options)
+        clock = timed and read_clock([columns[i] for i in clocked], table.unit(timed[0]) or unit, table, options)
         log = timeline.Run(clock.seconds if clock else np.arange(float(rows)), values)
         input_names = [name for _, name in u]
         for (position, name), count in zip(y, np.isnan(values[:, len(u) :]).sum(axis=0), strict=True):
             if count and position is not None:
-                table.notes.append(
-                    f"The output {name!r} is missing in {count:,} row(s), which are not scored."
-                )
+                table.notes.append(f"The output {name!r} is missing in {count:,} row(s), which are not scored.")
         step, stretches = _stretches(log, input_names, bool(clock), sample_time, options, table.notes)
         if not stretches:
             raise InputError(f"No row has all the inputs. Leave some out, or raise {option('max_gap')}.")
@@ -116,6 +118,13 @@ def read_log(
     )
 
 
+def _name_and_unit(time: str | None, table: Table) -> tuple[str | None, str]:
+    """Split "t [min]" where the file has only "t". That is how a model remembers a unit given as an option."""
+    if time and not table.find(time) and (match := UNIT.search(time)) and match[1] in SECONDS:
+        return time[: match.start()], match[1]
+    return time, ""
+
+
 def _time_column(table: Table, time: str | None, taken: list[int], for_model: bool) -> tuple[int, str] | None:
     if time and (found := table.find(time) if for_model else table.require(time)):
         return next(iter(found.items()))
@@ -126,9 +135,7 @@ def _time_column(table: Table, time: str | None, taken: list[int], for_model: bo
     if for_model:
         table.notes.append(f"Took the column {label!r} as the time.")
         return likely, label
-    table.notes.append(
-        f"Rows were taken as evenly spaced. {option('time', label)} would check that they are."
-    )
+    table.notes.append(f"Rows were taken as evenly spaced. {option('time', label)} would check that they are.")
     return None
 
 
@@ -163,11 +170,7 @@ def _stretches(
     if not regular:
         notes.append(f"The rows are unevenly spaced, and were interpolated to one every {step:g} s.")
     elif jitter > 1e-3 * step:
-        notes.append(
-            f"Time steps jitter by up to {jitter:.2g} s, and were rounded to multiples of {step:g} s."
-        )
+        notes.append(f"Time steps jitter by up to {jitter:.2g} s, and were rounded to multiples of {step:g} s.")
     if skipped:
-        notes.append(
-            f"{skipped:,} sample(s) fall in short gaps. There, inputs are held and outputs are missing."
-        )
+        notes.append(f"{skipped:,} sample(s) fall in short gaps. There, inputs are held and outputs are missing.")
     return step, stretches

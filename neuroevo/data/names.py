@@ -41,9 +41,7 @@ def find_column(name: str, labels: Sequence[str]) -> int | None:
     found = candidates(name, labels)
     if len(found) > 1:
         listed = " and ".join(f"{labels[i]!r} (column {i + 1})" for i in found)
-        raise InputError(
-            f"The name {name!r} fits {listed}. Give the exact name or number, or rename a column."
-        )
+        raise InputError(f"The name {name!r} fits {listed}. Give the exact name or number, or rename a column.")
     return found[0] if found else None
 
 

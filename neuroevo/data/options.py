@@ -7,7 +7,8 @@ from typing import Any
 
 from neuroevo.errors import InputError, unknown, whole_number
 
-SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+DAY = 86400.0
+SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": DAY}
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -28,7 +29,8 @@ class Options:
         header: The row that holds the column names, from 1, or 0 if none does.
         sheet: A workbook's sheet, by name or by number from 1.
         date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03.
-        time_unit: The unit of a time column of numbers: "ns", "us", "ms", "s", "min", "h" or "d".
+        time_unit: The unit of a time column of numbers: "ns", "us", "ms", "s", "min", "h" or "d". With "s",
+            12:30 is minutes and seconds.
         missing: Numbers or words that stand for no measurement.
         max_gap: The longest gap to bridge, in seconds, or in rows without a time column.
     """
@@ -49,9 +51,7 @@ class Options:
             if getattr(self, name) not in (None, *allowed):
                 raise unknown(option(name), getattr(self, name), allowed)
         if self.separator is not None and len(SEPARATORS.get(self.separator, self.separator)) != 1:
-            raise InputError(
-                f"{option('separator')} must be one character, 'tab' or 'space', not {self.separator!r}."
-            )
+            raise InputError(f"{option('separator')} must be one character, 'tab' or 'space', not {self.separator!r}.")
         if self.header is not None:
             whole_number(option("header"), self.header, 0)
         if self.max_gap is not None and not (isinstance(self.max_gap, numbers.Real) and self.max_gap > 0):

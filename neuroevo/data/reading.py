@@ -49,9 +49,7 @@ def read(
     settings, sample_time = Options.of(options), as_sample_time(sample_time)
     files, test_files = _files(path), [] if isinstance(test, numbers.Real) else _files(test)
     for file in {os.path.realpath(file) for file in files} & {os.path.realpath(file) for file in test_files}:
-        raise InputError(
-            f"{file} is given both to fit and as the test. Test on other rows than those fitted."
-        )
+        raise InputError(f"{file} is given both to fit and as the test. Test on other rows than those fitted.")
     wanted = as_names(inputs), as_names(outputs), None if time is None else str(time)
     logs = [read_log(file, *wanted, sample_time, settings) for file in (*files, *test_files)]
     first, slowest = logs[0], max(logs[: len(files)], key=lambda log: log.step)
@@ -77,7 +75,7 @@ def read(
         outputs=first.outputs,
         name=name or first.path.stem,
         sample_time=sample_time,
-        time=first.time,
+        time=f"{first.time} [{settings.time_unit}]" if first.time and settings.time_unit else first.time,
         units=first.units,
         notes=[f"{log.path.name}: {note}" if logs[1:] else note for log in logs for note in log.notes],
     )
@@ -86,9 +84,7 @@ def read(
 def _files(paths: Any) -> list[File]:
     files = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
     if not files or not all(isinstance(file, str | os.PathLike) for file in files):
-        raise InputError(
-            "Give the path of a file, or a list of paths. Dataset.from_arrays takes data in memory."
-        )
+        raise InputError("Give the path of a file, or a list of paths. Dataset.from_arrays takes data in memory.")
     return files
 
 

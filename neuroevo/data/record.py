@@ -25,9 +25,7 @@ class Record:
         for side in ("u", "y"):
             object.__setattr__(self, side, as_matrix(getattr(self, side), side))
         if len(self.u) != len(self.y):
-            raise InputError(
-                f"u has {len(self.u):,} rows and y has {len(self.y):,}. Give one row of each per sample."
-            )
+            raise InputError(f"u has {len(self.u):,} rows and y has {len(self.y):,}. Give one row of each per sample.")
 
     @property
     def observed(self) -> np.ndarray:

@@ -53,9 +53,7 @@ class Stretch(NamedTuple):
             return self.values
         sample = _decimate if ratio > 1 else _place
         signals = enumerate(self.values.T)
-        return np.column_stack(
-            [sample(self.ticks, signal, grid, ratio, i < self.inputs) for i, signal in signals]
-        )
+        return np.column_stack([sample(self.ticks, signal, grid, ratio, i < self.inputs) for i, signal in signals])
 
 
 def _nearest(ticks: Array, grid: Array) -> np.ndarray:

@@ -32,9 +32,7 @@ def as_matrix(values: Any, what: str) -> Array:
     if array.dtype == object:
         kinds = {np.dtype(kind).kind for kind in set(map(type, array.flat))}
     for kind in kinds & NOT_REAL.keys():
-        raise InputError(
-            f"{what} holds {NOT_REAL[kind]}. Convert it to real numbers, or leave that column out."
-        )
+        raise InputError(f"{what} holds {NOT_REAL[kind]}. Convert it to real numbers, or leave that column out.")
     try:
         matrix = np.require(array, np.float64, ["C", "W"])
     except (TypeError, ValueError) as error:

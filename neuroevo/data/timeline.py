@@ -112,11 +112,7 @@ def find_step(runs: list[Run]) -> tuple[float, bool]:
     errors = (rises - counts * step)[near]
     regular = bool(counts.min() >= 1 and np.mean(np.abs(errors) < JITTER * step) >= 0.9)
     # Take the shortest decimal that the stamps cannot tell from their mean step, so that 0.1 stays 0.1.
-    doubt = (
-        max(3 * errors.std() * np.sqrt(1 + np.sum(~near)) / len(errors), 1e-9 * step)
-        if regular
-        else 0.01 * step
-    )
+    doubt = max(3 * errors.std() * np.sqrt(1 + np.sum(~near)) / len(errors), 1e-9 * step) if regular else 0.01 * step
     return next(x for digits in range(17) if abs((x := float(f"{step:.{digits}e}")) - step) <= doubt), regular
 
 
@@ -136,9 +132,7 @@ def hold_inputs(run: Run, names: list[str], gap: float, notes: list[str]) -> Run
         signal[held] = signal[~absent][seen[held] - 1]
         keep &= ~lost
         if held.any():
-            notes.append(
-                f"The input {name!r} is missing in {held.sum():,} row(s), where its last value was held."
-            )
+            notes.append(f"The input {name!r} is missing in {held.sum():,} row(s), where its last value was held.")
         if lost.any():
             notes.append(f"Left out {lost.sum():,} row(s) where the input {name!r} has no recent value.")
     return run if keep.all() else run.take(keep)

@@ -10,9 +10,7 @@ import neuroevo as ne
 from neuroevo.data.limits import LIMITS
 
 RNG = np.random.default_rng(0)
-FRAME = pd.DataFrame(
-    {"t": np.arange(80) / 10, "Valve pos": RNG.normal(size=80), "T °C": RNG.normal(2e3, 9, 80)}
-)
+FRAME = pd.DataFrame({"t": np.arange(80) / 10, "Valve pos": RNG.normal(size=80), "T °C": RNG.normal(2e3, 9, 80)})
 CLEAN = FRAME.to_csv(index=False, lineterminator="\n")
 HEADER, BODY = CLEAN.split("\n", 1)
 LINES = CLEAN.splitlines(keepends=True)
@@ -67,6 +65,7 @@ SAVED = {
     "optional remarks": f"{HEADER},remark\n" + BODY.replace("\n", ',"a; b, c"\n', 50),
     "comments": "".join([*LINES[:30], "# paused, then resumed\n", LINES[0], *LINES[30:]]),
     "totals": CLEAN + "\nTotal,1.5,2.5\nEnd of export\n",
+    "unfinished last line": "stamp," + HEADER + "\n" + re.sub("(?m)^(?=.)", "#7,", BODY) + "2024-0",
     "case and spacing": f"T,VALVE  POS ,t°c\n{BODY}",
     "index": FRAME.to_csv(),
 }
@@ -78,11 +77,13 @@ def test_every_way_of_saving_gives_the_bits_of_the_arrays(read, content):
     assert_values(read(content))
 
 
-@pytest.mark.parametrize(
-    "content", [BODY, "Rig 2\n" + BODY, CLEAN, BODY.replace(",", " \t "), CLEAN.replace(",", " ")]
-)
+@pytest.mark.parametrize("content", [BODY, "Rig 2\n" + BODY, CLEAN, BODY.replace(",", " \t "), CLEAN.replace(",", " ")])
 def test_columns_are_chosen_by_number(read, content):
     assert_values(read(content, inputs=2, outputs="3", time=1))
+
+
+def test_a_title_is_no_header(read):
+    assert read("Rig 2,,\n" + BODY, inputs=2, outputs=3).inputs == ("2",)
 
 
 def test_names_units_and_actions_are_kept(read):
@@ -90,6 +91,10 @@ def test_names_units_and_actions_are_kept(read):
     assert (data.name, data.inputs, data.time) == ("log", ("Valve pos",), "t")
     assert data.units == {"Valve pos": "%", "T °C": "°C"}
     assert data.notes == ("Skipped 2 row(s) of titles or units above the data, from row 1.",)
+
+
+def test_the_numbers_that_pandas_saves_as_names_are_names(read):
+    assert_values(read(pd.DataFrame(FRAME.to_numpy()).to_csv(), inputs="1", outputs="2", time="0"))
 
 
 def test_a_name_that_looks_like_code_stays_text(read):
@@ -103,9 +108,7 @@ def test_options_settle_what_cannot_be_worked_out(read):
     assert_values(read(f"100,101,102\n{BODY}", inputs="101", outputs="102", header=1))
 
 
-@pytest.mark.parametrize(
-    ("mark", "decimal", "first"), [(",", ",", 1.234), (",", ".", 1234), (".", ",", 1234)]
-)
+@pytest.mark.parametrize(("mark", "decimal", "first"), [(",", ",", 1.234), (",", ".", 1234), (".", ",", 1234)])
 def test_a_mark_that_could_be_either_is_asked_about(read, mark, decimal, first):
     content = "Valve pos;T °C\n" + "".join(f"{i % 7};1{mark}{234 + i}\n" for i in range(60))
     with pytest.raises(ne.InputError, match=r"Row 2 of column 'T °C'.*decimal=',' \(--decimal ','\)"):
@@ -138,6 +141,7 @@ def test_a_fault_code_can_be_kept(read):
         (CLEAN, {"inputs": "Valve"}, "no column 'Valve'.*'t', 'Valve pos', 'T °C'"),
         (CLEAN, {"inputs": None}, "--input.*'t', 'Valve pos', 'T °C'"),
         (CLEAN, {"inputs": 3}, "both an input and an output"),
+        (CLEAN, {"time": 3}, "both the time and a signal"),
         (CLEAN, {"decimal": ";"}, "--decimal"),
         (CLEAN, {"decimals": ","}, "Did you mean 'decimal'"),
         (CLEAN, {"encoding": "klingon"}, "--encoding"),

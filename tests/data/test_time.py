@@ -71,6 +71,8 @@ def test_dates_in_local_spellings(save, spelling):
         ("t", pd.date_range("2024", periods=200).strftime("%Y%m%d"), 86400),
         ("t", pd.date_range("2024", periods=200).strftime("%d/%m/%Y"), 86400),
         ("t", STAMPS - STAMPS[0], 1800),
+        ("t", [f"{k // 120}:{k % 120 / 2:04.1f}" for k in range(200)], 0.5),
+        ("t", STAMPS.strftime("%d.%m.%Y %H:%M").str.removesuffix(" 00:00"), 1800),
         ("t", pd.date_range("2024-10-26", periods=200, freq="h", tz="CET"), 3600),
         (
             "t",
@@ -88,6 +90,14 @@ def test_a_date_and_a_time_of_day_in_two_columns_are_joined(tmp_path, header, se
     frame = pd.DataFrame({"day": STAMPS.date, "clock": STAMPS.time, "u": U, "y": Y})
     (tmp_path / "log.txt").write_text(f"{header}\n{frame.to_csv(sep=separator, header=False, index=False)}")
     assert_clean(read(tmp_path / "log.txt"), 1800)
+
+
+def test_a_stated_unit_settles_what_the_time_means(save):
+    assert_clean(read(save(), time_unit="min"), 60)
+    path = save(STAMPS[0] + pd.to_timedelta(T, "s"))
+    path.write_text(path.read_text().replace("2024-03-04 22:", ""))
+    assert noted(read(path), "as hours:minutes")
+    assert_clean(read(path, time_unit="s"))
 
 
 def test_dates_that_could_be_either_way_round_are_asked_about(save):
@@ -183,18 +193,14 @@ def test_an_input_that_is_logged_slowly_is_held(save):
 def test_resampling_keeps_slow_signals_in_phase_and_removes_fast_ones(save, sample_time):
     t = np.arange(3000.0)
     hum = np.sin(2 * np.pi * 0.6 / sample_time * t)
-    (record,) = read(
-        save(t, np.sin(t / 20) + hum, np.cos(t / 20) + hum), sample_time=sample_time, test=0
-    ).records
+    (record,) = read(save(t, np.sin(t / 20) + hum, np.cos(t / 20) + hum), sample_time=sample_time, test=0).records
     grid = sample_time * np.arange(len(record.u)) / 20
     error = np.c_[record.u, record.y] - np.c_[np.sin(grid), np.cos(grid)]
     assert np.abs(error[8:-8]).max() < 0.01
 
 
 def test_resampling_invents_no_output_and_no_variation(save):
-    assert (
-        not read(save(y=np.where(abs(T - 50) < 9, np.nan, Y)), sample_time=4).records[0].observed[11:15].any()
-    )
+    assert not read(save(y=np.where(abs(T - 50) < 9, np.nan, Y)), sample_time=4).records[0].observed[11:15].any()
     with pytest.raises(ne.InputError, match="No input varies"):
         read(save(u=0.1), sample_time=4)
     with pytest.raises(ne.InputError, match="would invent rows"):
@@ -240,6 +246,13 @@ def test_a_model_gets_a_faster_file_as_it_was_fitted(save):
     np.testing.assert_array_equal(recording.records[0].u, read(path, sample_time=4, test=0).records[0].u)
     np.testing.assert_array_equal(recording.stamps[0], T[::4])
     assert recording.time == "Time (s)" and noted(recording, "Resampled")
+
+
+def test_a_model_remembers_the_unit_of_its_time(save):
+    data = read(save(), time_unit="min")
+    recording = ne.read_records(save(), data.inputs, data.outputs, data.time, data.sample_time)
+    np.testing.assert_array_equal(recording.records[0].u[:, 0], U)
+    assert (recording.time, recording.notes) == ("t", ())
 
 
 def test_a_model_gets_a_slower_file_with_its_inputs_held(save):

@@ -41,8 +41,8 @@ def is_text(cells: pa.ChunkedArray) -> bool:
 def without_missing(cells: pa.ChunkedArray, words: Sequence[str] = ()) -> pa.ChunkedArray:
     """Trimmed text, with a null for each way of writing that there is no value."""
     cells = pc.utf8_trim_whitespace(cells)
-    absent = pa.array([*MISSING, *(word.lower() for word in words)])
-    return pc.if_else(pc.is_in(pc.utf8_lower(cells), absent), None, cells)
+    absent = pc.ascii_lower(pa.array([*MISSING, *words]))
+    return pc.if_else(pc.is_in(pc.ascii_lower(cells), absent), None, cells)
 
 
 def _proven_marks(cells: Iterable[str]) -> list[str]:
@@ -89,9 +89,7 @@ def _parse(column: Column, table: Table, options: Options) -> pa.ChunkedArray:
     bad = pc.index(pc.match_substring_regex(text, SPELLINGS[mark]), False).as_py()
     if bad >= 0:
         if is_number(text[bad].as_py()):
-            raise column.error(
-                bad, f"but the decimal mark is {mark!r}. Correct it, or give {option('decimal')}."
-            )
+            raise column.error(bad, f"but the decimal mark is {mark!r}. Correct it, or give {option('decimal')}.")
         raise column.error(bad, f"which is no number. Correct it, or list it in {option('missing')}.")
     for old, new in ((f"[{thousands}{GROUPING}]", ""), (",", "."), ("−", "-"), ("d", "e")):
         text = pc.replace_substring_regex(text, old, new)

@@ -53,9 +53,7 @@ def _text(path: Path, head: bytes, wanted: Sequence[str], options: Options) -> T
     codecs = [options.encoding] if options.encoding else ["utf_8", "utf_16", "cp1252"]
     whole = head.rstrip(bytes(range(128, 256))) if len(head) == HEAD_BYTES else head
     readings = charset_normalizer.from_bytes(whole, cp_isolation=codecs, threshold=10)
-    text = min(
-        readings, key=lambda reading: reading.encoding == "cp1252", default=None
-    )  # It fits most bytes.
+    text = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)  # It fits most bytes.
     if text is None:
         raise InputError(
             f"This is not text in {' or '.join(codecs)}. Give its {option('encoding')}, or save it as "
@@ -146,9 +144,7 @@ def _workbook(path: Path, wanted: Sequence[str], options: Options) -> Table:
     found = {sheet: sum(bool(table.find(name)) for name in wanted) for sheet, table in tables.items()}
     best = [sheet for sheet in found if found[sheet] == max(found.values())]
     if len(best) != 1:
-        raise InputError(
-            f"The data could be on any of the sheets {best or sheets}. Choose with {option('sheet')}."
-        )
+        raise InputError(f"The data could be on any of the sheets {best or sheets}. Choose with {option('sheet')}.")
     tables[best[0]].notes.append(f"Read the sheet {best[0]!r}.")
     return tables[best[0]]
 
@@ -189,9 +185,7 @@ def _matlab(path: Path) -> Table:
         lengths = {label: len(vector) for label, vector in chosen.items()}
         if len(set(lengths.values())) > 1:
             raise InputError(f"The variables differ in length: {lengths}. Choose those of one experiment.")
-        cells = [
-            pa.chunked_array([as_matrix(v, f"The variable {label!r}")[:, 0]]) for label, v in chosen.items()
-        ]
+        cells = [pa.chunked_array([as_matrix(v, f"The variable {label!r}")[:, 0]]) for label, v in chosen.items()]
         return cells, np.arange(1, len(cells[0]) + 1)
 
     return Table(labels, load)

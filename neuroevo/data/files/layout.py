@@ -1,9 +1,11 @@
 """Find the table among the titles, units, comments and totals that people save around it."""
 
-import functools
+import itertools
 import re
 import statistics
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +25,7 @@ Blocks = Callable[[int, int], Iterable[list[pa.ChunkedArray]]]
 HEAD_ROWS = 1000
 FOOTER_ROWS = 30
 STAMP = re.compile(r"\d:\d\d|\d[-./]\w+[-./]\d")
-SUMMARY = re.compile(r"(?i)(grand )?(total|sum|summe|gesamt|mean|average|avg|min|max|count|std)\b")
+SUMMARY = re.compile(r"(?i)(grand )?(total|sum|summe|gesamt|mean|average|avg|min|max|count|std):?$")
 
 
 class Layout:
@@ -68,28 +70,23 @@ class Layout:
 
     def find_header(self, rows: list[Row], wanted: Sequence[str]) -> int | None:
         """The row with most of the `wanted` names, or else the fullest row of words above the data."""
-        if len(rows[0]) > 2 and [cell for cell in rows[0] if cell] == [str(i) for i in range(len(rows[0]))]:
+        counted = list(filter(None, rows[0]))
+        if counted == [str(i) for i in range(len(counted))] and (len(counted) > 2 or "0" in wanted):
             return 0  # How pandas saves columns that have no names.
         first = self.first_data(rows)
         names = [name for name in wanted if not name.isdecimal()]
-        scores = {
-            i: (
-                sum(bool(candidates(name, _labels(row))) for name in names),
-                i < first,
-                sum(map(bool, row)),
-                -i,
-            )
-            for i, row in enumerate(rows)
-            if self.has_words(row)
-        }
-        best = max(scores, key=scores.__getitem__, default=None)
-        return best if best is not None and any(scores[best][:2]) else None
+
+        def score(i: int) -> tuple[int, bool, int]:
+            labels, filled = _labels(rows[i]), sum(map(bool, rows[i]))
+            named = sum(bool(candidates(name, labels)) for name in names)
+            return named, i < first and 2 * filled > self.width, filled
+
+        best = max((i for i, row in enumerate(rows) if self.has_words(row)), key=score, default=None)
+        return best if best is not None and any(score(best)[:2]) else None
 
     def is_data(self, row: Row) -> bool:
         """Whether a row is data, if with a bad cell. A heading has more words, or begins with one."""
-        found = self.count_numbers(row) + sum(
-            i in self.stamps and bool(STAMP.search(c)) for i, c in enumerate(row)
-        )
+        found = self.count_numbers(row) + sum(i in self.stamps and bool(STAMP.search(c)) for i, c in enumerate(row))
         expected = len(self.numeric | self.stamps)
         if self.has_words(row):
             return 2 * found > expected and not self.has_words(row[:1])
@@ -117,9 +114,7 @@ def _spaced_labels(header: Row, layout: Layout) -> Row:
     return labels
 
 
-def tabulate(
-    rows: list[Row], blocks: Blocks, wanted: Sequence[str], options: Options, separator: str = ""
-) -> Table:
+def tabulate(rows: list[Row], blocks: Blocks, wanted: Sequence[str], options: Options, separator: str = "") -> Table:
     """The table in a grid of text that starts with `rows`."""
     width = max(map(len, rows), default=0)
     check_limit("columns", width, "The table")
@@ -137,7 +132,7 @@ def tabulate(
         if separator == " ":
             names = _spaced_labels(names, layout)
         if len(names) == layout.width or (len(names) > layout.width and separator != " "):
-            labels = [name or str(i + 1) for i, name in enumerate(names)]
+            labels = [name or f"column {i + 1}" for i, name in enumerate(names)]
             below = rows[header + 1] if start > header + 1 and len(rows[header + 1]) == len(names) else []
             units = {i: cell.strip("[]() ") for i, cell in enumerate(below) if cell.lower() not in MISSING}
         elif not all(name.isdecimal() for name in wanted):
@@ -146,55 +141,64 @@ def tabulate(
                 f"Mend it, choose columns by number, or give {option('header')} or {option('separator')}."
             )
     if skipped := [i + 1 for i in range(start) if i != header and any(rows[i])]:
-        notes.append(
-            f"Skipped {len(skipped)} row(s) of titles or units above the data, from row {skipped[0]}."
-        )
-    is_footer = functools.partial(_is_footer, layout=layout)
+        notes.append(f"Skipped {len(skipped)} row(s) of titles or units above the data, from row {skipped[0]}.")
+    body = Body(blocks, layout, start, width, len(labels), [] if header is None else rows[header], separator, notes)
+    return Table(labels, body.load, [row for row in rows[start:] if any(row)][:200], units, notes, separator)
 
-    def load(positions: Sequence[int]) -> tuple[list[pa.ChunkedArray], np.ndarray]:
-        parts, numbers, stop = [], [], start
+
+@dataclass(frozen=True)
+class Body:
+    """The rows from `start` on. The first rows have up to `width` cells, of which `named` belong to columns."""
+
+    blocks: Blocks
+    layout: Layout
+    start: int
+    width: int
+    named: int
+    header: Row
+    separator: str
+    notes: list[str]
+
+    def load(self, positions: Sequence[int]) -> tuple[list[pa.ChunkedArray], np.ndarray]:
+        parts, stop = [], self.start
         # One column more than the first rows have shows up any later row that is too long.
-        for block in blocks(start, width + 1):
+        for block in self.blocks(self.start, self.width + 1):
             block = [pc.utf8_trim_whitespace(cells) for cells in block]
-            here = np.arange(stop, stop := stop + len(block[0])) + 1
-            check_limit("rows", stop - start, "The part read so far")
+            numbers = np.arange(stop, stop := stop + len(block[0])) + 1
+            check_limit("rows", stop - self.start, "The part read so far")
             filled = np.array([pc.binary_length(cells).to_numpy() > 0 for cells in block])
-            keep = filled.any(axis=0) & ~_is_comment(block, [] if header is None else rows[header])
-            # Runs of blanks cannot show which cell is absent, so there a short row is as bad as a long one.
-            misfit = filled[len(labels) :].any(axis=0) | (separator == " " and ~filled[layout.width - 1])
-            parts.append(
-                pa.table([block[i] for i in (*positions, 0)], numbered(len(positions) + 1)).filter(keep)
-            )
-            numbers.append(np.where(misfit, -here, here)[keep])
-        body, kept = pa.concat_tables(parts), np.concatenate(numbers)
-        end = len(kept)
-        while end > max(0, len(kept) - FOOTER_ROWS) and (
-            kept[end - 1] < 0 or is_footer(body[-1][end - 1].as_py())
-        ):
-            end -= 1
-        if (kept[:end] < 0).any():
+            misfit = filled[self.named :].any(axis=0)
+            if self.separator == " ":  # Runs of blanks cannot show which cell a short row lacks.
+                misfit |= ~filled[self.layout.width - 1]
+            part = {"row": numbers, "misfit": misfit, "alone": ~filled[1:].any(axis=0), "first": block[0]}
+            part |= {str(i): block[i] for i in positions}
+            parts.append(pa.table(part).filter(filled.any(axis=0) & ~self._is_comment(block)))
+        body = pa.concat_tables(parts)
+        last = reversed(body[-FOOTER_ROWS:].to_pylist())
+        if footer := list(itertools.takewhile(self._is_footer, last)):
+            self.notes.append(f"Skipped {len(footer)} row(s) below the data, from row {footer[-1]['row']}.")
+            body = body[: len(body) - len(footer)]
+        rows = body["row"].to_numpy()
+        if (bad := pc.index(body["misfit"], True).as_py()) >= 0:
             raise InputError(
-                f"Row {-kept[np.argmax(kept < 0)]} does not have the {len(labels)} cells of the other rows. "
+                f"Row {rows[bad]} does not have the {self.named} cells of the other rows. "
                 f"Mend it, or check {option('separator')}."
             )
-        if end < len(kept):
-            notes.append(f"Skipped {len(kept) - end} row(s) below the data, from row {abs(kept[end])}.")
-        if end and (between := kept[end - 1] - kept[0] + 1 - end):
-            notes.append(f"Skipped {between:,} empty, comment or repeated header row(s) within the data.")
-        return body[:end].columns[:-1], kept[:end]
+        if len(rows) and (between := rows[-1] - rows[0] + 1 - len(rows)):
+            self.notes.append(f"Skipped {between:,} empty, comment or repeated header row(s) within the data.")
+        return [body[str(i)] for i in positions], rows
 
-    head = [row for row in rows[start:] if any(row)][:200]
-    return Table(labels, load, head, units, notes, separator)
+    def _is_comment(self, block: list[pa.ChunkedArray]) -> np.ndarray:
+        """(rows,): true for a comment, and for the header that a logger repeats when it starts again."""
+        hashed = pc.starts_with(block[0], "#").to_numpy()
+        if hashed.any():
+            hashed = hashed & ~pc.is_in(pc.utf8_lower(block[0]), pa.array(list(MISSING))).to_numpy()
+            hashed &= not all(row[0].startswith("#") for row in self.layout.typical)
+        repeats = [pc.equal(cells, name).to_numpy() for cells, name in zip(block[:3], self.header, strict=False)]
+        return hashed | np.all(repeats, axis=0) if repeats else hashed
 
-
-def _is_comment(block: list[pa.ChunkedArray], header: Row) -> np.ndarray:
-    """(rows,): true for a comment, and for the header that a logger repeats when it starts again."""
-    hashed = pc.starts_with(block[0], "#").to_numpy()
-    if hashed.any():
-        hashed = hashed & ~pc.is_in(pc.utf8_lower(block[0]), pa.array(list(MISSING))).to_numpy()
-    repeats = [pc.equal(cells, name).to_numpy() for cells, name in zip(block[:3], header, strict=False)]
-    return hashed | np.all(repeats, axis=0) if repeats else hashed
-
-
-def _is_footer(first_cell: str, layout: Layout) -> bool:
-    return layout.has_words([first_cell]) or bool(SUMMARY.fullmatch(first_cell.rstrip(":")))
+    def _is_footer(self, row: dict[str, Any]) -> bool:
+        """Whether a last row is a total, a remark, or a line that the logger did not finish."""
+        first = row["first"]
+        remark = row["alone"] and not is_number(first)
+        return row["misfit"] or remark or self.layout.has_words([first]) or bool(SUMMARY.match(first))

@@ -59,7 +59,8 @@ class Table:
         if self.labels == numbered(len(self.labels)):
             raise InputError(
                 f"There is no column {name!r}, and no header was found. Choose columns by number, from 1 to "
-                f"{len(self.labels)}, or give the row of names as header= (--header)."
+                f"{len(self.labels)}, or give the row of names as header= (--header). "
+                "A file with one row per signal must be transposed first."
             )
         raise unknown("column", name, self.labels)
 

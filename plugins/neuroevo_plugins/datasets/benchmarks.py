@@ -43,9 +43,7 @@ THESIS = {
 def _settings(name: str) -> dict[str, dict[str, Any]]:
     units, *stages = THESIS[name]
     settings: dict[str, Any] = {"units": units}
-    for prefix, (population, quantum, crossover, generations, share) in zip(
-        ("", "stage2_"), stages, strict=True
-    ):
+    for prefix, (population, quantum, crossover, generations, share) in zip(("", "stage2_"), stages, strict=True):
         options = {"quantum": quantum, "crossover": crossover, "update_share": share}
         settings[f"{prefix}population"] = population
         settings[f"{prefix}generations"] = generations
@@ -70,9 +68,7 @@ def _thesis_case(
     """A case from a table whose last columns are the inputs and then the outputs."""
     ends = SPLITS[name]
     u, y = np.hsplit(table[: ends[-1], -len(inputs | outputs) :], [len(inputs)])
-    train, validation, test = (
-        (ne.Segment(0, start, stop, start),) for start, stop in itertools.pairwise(ends)
-    )
+    train, validation, test = ((ne.Segment(0, start, stop, start),) for start, stop in itertools.pairwise(ends))
     return ne.Dataset(
         (ne.Record(u, y),),
         train,
@@ -160,9 +156,7 @@ def silverbox() -> "ne.Dataset":
     )
 
 
-def _official(
-    u: np.ndarray, y: np.ndarray, test: tuple[np.ndarray, np.ndarray], **fields: Any
-) -> "ne.Dataset":
+def _official(u: np.ndarray, y: np.ndarray, test: tuple[np.ndarray, np.ndarray], **fields: Any) -> "ne.Dataset":
     """A benchmark with a separate test record, of which the first 50 rows may set the state."""
     data = ne.Dataset.from_arrays(u, y, test=test, validation=0.25, **fields)
     return dataclasses.replace(data, test=(ne.Segment(1, 50, len(test[0]), 50),))

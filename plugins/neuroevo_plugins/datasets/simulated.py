@@ -14,9 +14,7 @@ import neuroevo as ne
 Rates = Callable[[float, float, float], tuple[float, float]]
 
 
-def integrate(
-    rates: Rates, start: tuple[float, float], drive: np.ndarray, period: float, steps: int
-) -> np.ndarray:
+def integrate(rates: Rates, start: tuple[float, float], drive: np.ndarray, period: float, steps: int) -> np.ndarray:
     """(rows, 2): two states at each sample, by `steps` classical Runge-Kutta steps a period.
 
     Plain floats are several times quicker here than arrays of two.
@@ -35,16 +33,12 @@ def integrate(
     return np.array(states)
 
 
-def _levels(
-    rng: np.random.Generator, rows: int, span: tuple[float, float], hold: tuple[int, int]
-) -> np.ndarray:
+def _levels(rng: np.random.Generator, rows: int, span: tuple[float, float], hold: tuple[int, int]) -> np.ndarray:
     """Random levels within `span`, each held for a random number of rows within `hold`."""
     return np.repeat(rng.uniform(*span, rows), rng.integers(*hold, rows, endpoint=True))[:rows]
 
 
-def _measured(
-    rng: np.random.Generator, u: np.ndarray, y: np.ndarray, noise: Any, **fields: Any
-) -> "ne.Dataset":
+def _measured(rng: np.random.Generator, u: np.ndarray, y: np.ndarray, noise: Any, **fields: Any) -> "ne.Dataset":
     names, outputs = list(fields["units"]), y.shape[1]
     y = y + rng.normal(0, noise, y.shape)
     return ne.Dataset.from_arrays(u, y, inputs=names[:-outputs], outputs=names[-outputs:], **fields)
