@@ -121,7 +121,7 @@ def measurements(column: Column, table: Table, options: Options) -> Array:
     """The numbers of an input or output, without the codes that loggers write for a failed sensor."""
     values = numbers(column, table, options)
     coded = np.isin(values, FAULT_CODES)
-    if options.missing is not None or not coded.any():
+    if as_names(options.missing) or not coded.any():
         return values
     # A set point that steps to 999.9 has few levels, and a real reading has neighbours.
     levels = np.unique(values[~coded & ~np.isnan(values)])
