@@ -136,9 +136,15 @@ class Pseudoinverse:
         triangle, right = factor[:used, :used], factor[:used, targets]
         solution, condition = _back_substitute(triangle, np.ascontiguousarray(right))
         weights = np.zeros((right.shape[1], used + 1))
-        weights[:, :used] = (
-            solution if condition < 1 / CUTOFF else np.linalg.lstsq(triangle, right, CUTOFF)[0].T
-        )
+        rows = factor[:, used] @ factor[:, used]  # The constant's squares count them.
+        if rows < used - 0.5:
+            # So few rows have as few singular values. The triangle's others are noise that may pass CUTOFF.
+            u, values, v = np.linalg.svd(triangle)
+            rank = min(round(rows), int(np.sum(values > CUTOFF * values[0])))
+            solution = (right.T @ u[:, :rank] / values[:rank]) @ v[:rank]
+        elif not condition < 1 / CUTOFF:
+            solution = np.linalg.lstsq(triangle, right, CUTOFF)[0].T
+        weights[:, :used] = solution
         return weights
 
 

@@ -32,6 +32,27 @@ def _normalise(matrix: Array) -> float:
 
 
 @inner
+def _prune(matrix: Array) -> None:
+    """Disconnect the units that no connection enters or leaves, until there are none. No eigenvalue changes.
+
+    Rounding in Arnoldi's method would give a long chain of such units a radius that it does not have.
+    """
+    changed = True
+    while changed:
+        changed = False
+        for i in range(len(matrix)):
+            entered = left = False
+            for j in range(len(matrix)):
+                entered, left = entered or matrix[i, j] != 0, left or matrix[j, i] != 0
+                if entered and left:
+                    break
+            if entered != left:
+                changed = True
+                for j in range(len(matrix)):
+                    matrix[i, j] = matrix[j, i] = 0.0
+
+
+@inner
 def _gelfand(power: Array, spare: Array) -> float:
     """The radius as the limit of |A^p|^(1/p). Leaves in `power` the direction of that limit."""
     radius, root = _normalise(power), 1.0
@@ -77,6 +98,7 @@ def _radius(power: Array) -> float:
     spare = zeros(size, width)
     if size <= _BASIS + 8:
         return _gelfand(power, spare)
+    _prune(power)
     basis, small, small_spare = zeros(_BASIS + 2, width), zeros(_BASIS, _BASIS), zeros(_BASIS, _BASIS)
     # In a large matrix, applying a power twice is cheaper than squaring it once more.
     repeats = 1 if size < 96 else 2 if size < 192 else 4
