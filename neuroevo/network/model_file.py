@@ -47,39 +47,45 @@ _SCALINGS = ("input_scaling", "output_scaling")
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
-    arrays = {
+    arrays: dict[str, Any] = {
         "neuroevo_model_format": np.array(FORMAT),
-        "details": np.array(json.dumps({name: getattr(model, name) for name in _DETAILS}, default=dict)),
+        "details": np.array(json.dumps({name: getattr(model, name) for name in _DETAILS}, default=_jsonable)),
         **{name: getattr(model, name) for name in _ARRAYS},
         **{name: np.array([getattr(model, name).offset, getattr(model, name).span]) for name in _SCALINGS},
         **member.to_arrays(model.members),
     }
-    with replacing(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+    try:
+        with replacing(path) as file:
+            np.savez(file, **arrays)
+    except OSError as error:  # Name the user's path, and not the temporary one.
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
+
+
+def _jsonable(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else dict(value)
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
     """The model that `Model.save` wrote. Opening a file runs no code from it."""
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_BYTES:
+            if sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()) > MAX_BYTES:
                 raise InputError(f"{path} unpacks to more than {MAX_BYTES:,} bytes, which no model does.")
             version = int(archive["neuroevo_model_format"])
             if version > FORMAT:
                 raise InputError(
-                    f"{path} is in model format {version}, and this neuroevo reads up to {FORMAT}. "
-                    "Upgrade neuroevo."
+                    f"{path} is in model format {version}, and this neuroevo reads up to {FORMAT}. Upgrade neuroevo."
                 )
             return _model({name: np.asarray(archive[name]) for name in archive})
     except InputError:
         raise
     except OSError as error:
-        raise InputError(
-            f"Cannot read the model {path}: {error.strerror or error}. Check the path."
-        ) from None
+        raise InputError(f"Cannot read the model {path}: {error.strerror or error}. Check the path.") from None
     except _DAMAGE as error:
+        # NumPy's own words on pickles read as advice to allow them.
+        cause = "it holds pickled objects" if "allow_pickle" in str(error) else error
         raise InputError(
-            f"{path} is not a whole neuroevo model ({error}). Give the model.npz that identify wrote, "
+            f"{path} is not a whole neuroevo model ({cause}). Give the model.npz that identify wrote, "
             "or run the same identify command again to write it anew."
         ) from None
 
@@ -93,10 +99,10 @@ def _model(stored: State) -> Model:
     if len(set(dropped) & set(range(len(details["inputs"]) + len(dropped)))) != len(dropped):
         raise ValueError(f"its dropped inputs cannot be {dropped}")
     arrays = {name: _numbers(name, values) for name, values in stored.items()}
+    if not all(arrays[name].size for name in _ARRAYS):
+        raise ValueError("one of its arrays is empty")
     members = member.from_arrays(arrays)
-    if not all(
-        np.all([m.clamp[0] <= m.clamp[1], m.clamp[0] < np.inf, m.clamp[1] > -np.inf]) for m in members
-    ):
+    if not all(np.all([m.clamp[0] <= m.clamp[1], m.clamp[0] < np.inf, m.clamp[1] > -np.inf]) for m in members):
         raise ValueError("a clamp leaves no room for the output")
     fields: dict[str, Any] = {
         **{name: arrays[name] for name in _ARRAYS},
