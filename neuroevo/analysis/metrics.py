@@ -23,9 +23,7 @@ class Scores:
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON can hold it, with None for NaN."""
-        return asdict(
-            self, dict_factory=lambda pairs: {k: None if v != v else v for k, v in pairs if v != {}}
-        )
+        return asdict(self, dict_factory=lambda pairs: {k: None if v != v else v for k, v in pairs if v != {}})
 
 
 def score(y: Array, simulated: Array, names: Sequence[str]) -> Scores:

@@ -1,4 +1,4 @@
-"""Make a user's text safe to show."""
+"""Make numbers and a user's text fit to show."""
 
 import re
 
@@ -13,3 +13,14 @@ def printable(text: object) -> str:
 def without_passwords(text: str) -> str:
     """`text` with stars for the password of any URL in it."""
     return _PASSWORD.sub(r"\1\2***", text)
+
+
+def number(value: object) -> str:
+    """Four digits of a float, and anything else as it is."""
+    if not isinstance(value, float):
+        return str(value)
+    return "–" if value != value else "diverged" if abs(value) > 1e25 else f"{value:.4g}"
+
+
+def percent(fit: float) -> str:
+    return "–" if fit != fit else "< -999%" if fit < -999 else f"{fit:.1f}%"

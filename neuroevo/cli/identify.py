@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import neuroevo as ne
-from neuroevo.analysis.text import without_passwords
+from neuroevo.analysis.text import number, percent, without_passwords
 from neuroevo.cli.options import DEFAULT_OUT, assignments, file_options, given, together, value_of
 from neuroevo.cli.output import check_writable
 from neuroevo.cli.terminal import say, say_notes, say_table
@@ -119,11 +119,38 @@ def command(source: tuple[str, ...], out: Path, as_json: bool, scheduler: str | 
         result = ne.identify(data, executor=executor, **{"storage": studies} | given(options))
     out.mkdir(parents=True, exist_ok=True)
     result.model.save(model)
-    say_table([("split", "RMSE"), *((name, s.rmse) for name, s in result.scores.items())], as_json)
-    say(f"Model: {model}", as_json)
+    result.report(report, click.get_current_context().meta["typed"])
+    _summarise(result, err=as_json)
+    say(f"Model:  {model}", as_json)
+    say(f"Report: {report}", as_json)
     if as_json:
-        scores = {name: s.to_dict() for name, s in result.scores.items()}
-        click.echo(json.dumps({"scores": scores, "model": str(model)}))
+        summary = {
+            "scores": {split: scores.to_dict() for split, scores in result.scores.items()},
+            "verdicts": {name: verdict.to_dict() for name, verdict in result.verdicts.items()},
+            "cautions": result.cautions,
+            "notes": data.notes,
+            "hyperparameters": result.hyperparameters,
+            "studies": {"stage1": result.stage1.study_name, "stage2": result.stage2.study_name},
+            "model": str(model),
+            "report": str(report),
+        }
+        click.echo(json.dumps(summary))
+
+
+def _summarise(result: "ne.Result", err: bool) -> None:
+    rows = [["RMSE", *result.scores, "linear ARX", "the mean", "fit"]]
+    for name, verdict in result.verdicts.items():
+        errors = [scores.outputs[name].rmse for scores in result.scores.values()]
+        errors += [verdict.rmse["linear"], verdict.rmse["mean"]]
+        rows.append([name, *map(number, errors), percent(verdict.fit["model"])])
+    say_table(rows, err)
+    say(f"The last three columns are of the {verdict.split} rows.", err)
+    say("", err)
+    for name, verdict in result.verdicts.items():
+        say(f"{name}: {verdict}", err)
+    for caution in result.cautions:
+        say(f"Caution: {caution}", err)
+    say("", err)
 
 
 def _data(source: tuple[str, ...], options: dict[str, Any]) -> "ne.Dataset":

@@ -32,9 +32,7 @@ from neuroevo.cli.terminal import say_notes
 )
 @click.option("--time", metavar="COL", help="The time column, if it is not named as in the training log.")
 @file_options
-def command(
-    model_file: str, file: str, out: Path | None, history: int, bands: float | None, **options: Any
-) -> None:
+def command(model_file: str, file: str, out: Path | None, history: int, bands: float | None, **options: Any) -> None:
     """Run a model on a file's inputs, and write its outputs as CSV.
 
     Columns are found by the names that the model was trained with. A file with another sample time is
@@ -45,7 +43,7 @@ def command(
     if out:
         check_writable(out, (model_file, file))
     model = ne.load_model(model_file)
-    reading = {"time": model.time, "sample_time": model.sample_time} | given(options)
+    reading: dict[str, Any] = {"time": model.time, "sample_time": model.sample_time} | given(options)
     log = ne.read_records(file, model.inputs, model.outputs if history else None, **reading)
     say_notes(log.notes)
     _check_history(log, history, file)

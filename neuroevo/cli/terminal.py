@@ -37,9 +37,8 @@ class Program(click.Group):
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             try:
                 return super().invoke(ctx)
-            except click.ClickException as error:  # It may quote a misplaced database URL.
-                error.message = printable(without_passwords(error.message))
-                raise
+            except click.UsageError as error:  # It may quote a misplaced database URL.
+                raise click.UsageError(printable(without_passwords(error.format_message())), error.ctx) from None
             except InputError as error:
                 say(f"Error: {' '.join(str(error).splitlines())}")
             except BrokenPipeError:  # Such as `| head`, which click ends quietly.

@@ -1,28 +1,30 @@
 """What an identification gives."""
 
+import dataclasses
 import functools
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import optuna
 
+from neuroevo.analysis import plots, report, verdict
+from neuroevo.analysis.arx import Arx, fit_arx
 from neuroevo.analysis.metrics import Scores, score
+from neuroevo.analysis.runs import FreeRun, free_runs, judged_split
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
-from neuroevo.data.record import Segment
+from neuroevo.data.names import Names, as_names, match_columns
+from neuroevo.files import replacing
 from neuroevo.identification.settings import Settings
 from neuroevo.network.bands import residual_quantiles
 from neuroevo.network.model import Model
 from neuroevo.network.problem import Problem, Selection
 
-
-class FreeRun(NamedTuple):
-    """A segment's measured and simulated outputs, each (rows, outputs)."""
-
-    segment: Segment
-    measured: Array
-    simulated: Array
+_DRAWN = 8
+"""The outputs, and the inputs, that get figures unless others are asked for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,20 +43,7 @@ class Result:
     @functools.cached_property
     def runs(self) -> dict[str, list[FreeRun]]:
         """The free runs behind `scores`, by split."""
-        runs: dict[str, list[FreeRun]] = {}
-        for name, segments in self.data.splits.items():
-            runs[name], passed = [], 0
-            for segment in sorted(segments):
-                record = self.data.records[segment.record]
-                measured = record.y[segment.rows]
-                if name == "validation":  # The model itself may have been refitted on these rows.
-                    simulated = self.held_out[passed : passed + len(measured)]
-                else:
-                    history = record.u[segment.history], record.y[segment.history]
-                    simulated = self.model.free_run(record.u[segment.rows], history)[0]
-                runs[name].append(FreeRun(segment, measured, simulated))
-                passed += len(measured)
-        return runs
+        return free_runs(self.model, self.data, self.held_out)
 
     @functools.cached_property
     def scores(self) -> dict[str, Scores]:
@@ -68,9 +57,86 @@ class Result:
             for name, runs in self.runs.items()
         }
 
+    @functools.cached_property
+    def baselines(self) -> dict[str, Arx]:
+        """For each output, a linear ARX model that was fitted on the same rows as the model."""
+        refit = self._refitted and bool(self.data.test)  # Without a test, it is judged on the validation rows.
+        return {name: fit_arx(self.data, i, refit) for i, name in enumerate(self.data.outputs)}
+
+    @functools.cached_property
+    def verdicts(self) -> dict[str, verdict.Verdict]:
+        """For each output, whether to trust the model."""
+        return {name: verdict.judge(self.data, self.runs, arx) for name, arx in self.baselines.items()}
+
+    @property
+    def cautions(self) -> list[str]:
+        """Sentences on what limits the verdicts."""
+        return verdict.cautions(self.data, self.runs)
+
+    def figures(self, outputs: Names = None, inputs: Names = None) -> plots.Figures:
+        """The report's figures, by keys such as ("step", "Q1", "T1"). By default, of the first eight columns."""
+        baselines = [self.baselines[self.data.outputs[i]] for i in _positions(outputs, self.data.outputs)]
+        drawn = plots.figures(self.data, self.model, self.runs, baselines, _positions(inputs, self.data.inputs))
+        for name, study in {"stage 1": self.stage1, "stage 2": self.stage2}.items():
+            values = np.array([trial.value for trial in study.get_trials(deepcopy=False)], float)
+            drawn["search", name] = plots.progress(name.capitalize(), values)
+        return drawn
+
+    def report(self, path: str | os.PathLike[str], command: str | None = None) -> None:
+        """Write the report as one HTML file. It gives `command` as the way to reproduce it, or else a Python call."""
+        facts = {
+            "recipe": self.settings.recipe.name,
+            "selector": self.settings.selector,
+            "networks averaged": len(self.model.members),
+            "units in all": sum(member.units for member in self.model.members),
+        }
+        page = self._rendered(
+            page=True,
+            figures=self.figures(),
+            left_out=sum(len(names[_DRAWN:]) for names in (self.data.inputs, self.data.outputs)),
+            scores=self.scores,
+            baselines=self.baselines,
+            refitted=self._refitted,
+            judged=judged_split(self.data),
+            facts=facts | self.hyperparameters,
+            command=[command] if command else _python_call(self.settings, self.data),
+            timed=self.settings.time_limit is not None,
+        )
+        with replacing(path) as file:
+            file.write(page.encode())
+
+    @property
+    def _refitted(self) -> bool:
+        return self.settings.recipe.scoring.folds > 1
+
+    def _rendered(self, **content: Any) -> str:
+        return report.render(data=self.data, verdicts=self.verdicts, cautions=self.cautions, **content)
+
+    def _repr_html_(self) -> str:
+        first = list(self.baselines.items())[:_DRAWN]
+        figures = {("close-up", name): plots.close_up(self.data, self.runs, arx) for name, arx in first}
+        return self._rendered(page=False, figures=figures)
+
     def __repr__(self) -> str:
         errors = ", ".join(f"{name} {scores.rmse:.5g}" for name, scores in self.scores.items())
         return f"<Result for {self.data.name!r}; RMSE: {errors}>"
+
+
+def _positions(chosen: Names, names: Sequence[str]) -> list[int]:
+    return list(range(len(names)))[:_DRAWN] if chosen is None else match_columns(names, as_names(chosen))
+
+
+def _python_call(settings: Settings, data: Dataset) -> list[str]:
+    """The lines of a call with every setting that decides the model. The storage may hold a password."""
+    options = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
+    spelled = {name: repr(value) for name, value in options.items() if value is not None and value != {}}
+    usual = settings.recipe.space(data)
+    ranges = [f"{name!r}: optuna.distributions.{each}" for name, each in settings.space.items() if each != usual[name]]
+    spelled |= {"recipe": repr(settings.recipe.name), "space": f"{{{', '.join(ranges)}}}"}
+    if not isinstance(settings.optimizer, str):
+        spelled["optimizer"] = f"{type(settings.optimizer).__name__}(...)"
+    local = ("workers", "storage", "executor", "progress")
+    return ["ne.identify(", "    data,", *(f"    {k}={v}," for k, v in spelled.items() if k not in local), ")"]
 
 
 def model_of(selection: Selection, problem: Problem, data: Dataset) -> Model:

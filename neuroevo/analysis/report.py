@@ -1,0 +1,34 @@
+"""The report, as one HTML page that needs no network and runs no script."""
+
+import functools
+import math
+from importlib import metadata, resources
+from typing import Any
+
+import jinja2
+
+from neuroevo.analysis.text import number, percent, printable
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": number, "percent": percent, "count": "{:,}".format, "bar": _bar}
+    return environment.from_string(resources.files(__package__).joinpath("report.html").read_text("utf-8"))
+
+
+def _bar(error: float, errors: dict[str, float]) -> str:
+    """A bar's length in percent. One diverged run must not shrink the other bars to nothing."""
+    longest = min(max(errors.values()), 3 * sorted(errors.values())[1])
+    return f"{min(100 * error / longest, 100):.1f}" if 0 < longest < math.inf else "0"
+
+
+def render(page: bool, **content: Any) -> str:
+    """The whole page, or else its first screen as a fragment for a notebook."""
+    return _template().render(page=page, version=metadata.version("neuroevo-sysid"), **content)

@@ -1,0 +1,67 @@
+"""A model's free runs over a dataset's splits."""
+
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroevo.arrays import Array
+from neuroevo.data.dataset import Dataset
+from neuroevo.data.record import Segment
+from neuroevo.errors import NeuroevoWarning
+from neuroevo.network.bands import half_width
+from neuroevo.network.model import Model
+
+LEVEL = 0.9
+
+
+class FreeRun(NamedTuple):
+    """A segment's outputs, each (rows, outputs). The 90% band is `simulated` plus and minus `margin`."""
+
+    segment: Segment
+    measured: Array
+    simulated: Array
+    margin: Array
+    warnings: tuple[str, ...] = ()
+    """What `simulate` would warn of on these rows."""
+
+    def of(self, output: int) -> Array:
+        """(3, rows): one output's measured and simulated values, and its margin."""
+        return np.array([values[:, output] for values in (self.measured, self.simulated, self.margin)])
+
+
+def free_runs(model: Model, data: Dataset, held_out: Array) -> dict[str, list[FreeRun]]:
+    """By split. The validation runs are cut from `held_out`, as `model` may have been refitted on those rows."""
+    runs: dict[str, list[FreeRun]] = {}
+    usual = half_width(model.residual_quantiles, model.usual_spread, model.usual_spread, LEVEL)
+    for name, segments in data.splits.items():
+        runs[name] = []
+        for segment in sorted(segments):
+            if name == "validation":
+                measured = data.records[segment.record].y[segment.rows]
+                simulated, held_out = np.split(held_out, [len(measured)])
+                runs[name].append(FreeRun(segment, measured, simulated, np.broadcast_to(usual, measured.shape)))
+            else:
+                runs[name].append(_run(model, data, segment))
+    return runs
+
+
+def _run(model: Model, data: Dataset, segment: Segment) -> FreeRun:
+    record = data.records[segment.record]
+    history = record.u[segment.history], record.y[segment.history]
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        simulated, _, high = model.bands(record.u[segment.rows], history, LEVEL)
+        high -= simulated
+    said = tuple(str(warning.message) for warning in caught if warning.category is NeuroevoWarning)
+    return FreeRun(segment, record.y[segment.rows], simulated, high, said)
+
+
+def inputs_of(data: Dataset, segments: Sequence[Segment]) -> Array:
+    """(rows, inputs): the segments end to end, in the order of their runs."""
+    return np.vstack([data.records[segment.record].u[segment.rows] for segment in sorted(segments)])
+
+
+def judged_split(data: Dataset) -> str:
+    """The split that best shows how a model does on new data."""
+    return "test" if data.test else "validation"
