@@ -40,9 +40,7 @@ def stage1(data: Dataset, settings: Settings) -> dict[str, Any]:
     }
 
 
-def stage2(
-    first: Mapping[str, Any], hyperparameters: Mapping[str, Any], settings: Settings
-) -> dict[str, Any]:
+def stage2(first: Mapping[str, Any], hyperparameters: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
     return {
         **first,
         "stage": 2,
@@ -81,7 +79,5 @@ def _plain(value: Any, depth: int = 8) -> Any:
         return _plain(value.get_state())
     name = getattr(value, "__qualname__", type(value).__qualname__)
     return (
-        [name, _plain(vars(value), depth - 1)]
-        if depth and hasattr(value, "__dict__") and not callable(value)
-        else name
+        [name, _plain(vars(value), depth - 1)] if depth and hasattr(value, "__dict__") and not callable(value) else name
     )

@@ -9,10 +9,12 @@ from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from neuroevo.data.dataset import Dataset
+from neuroevo.errors import InputError
 from neuroevo.identification.identity import study_name
 from neuroevo.identification.settings import Settings
 from neuroevo.search import loop, workers
-from neuroevo.search.store import Journal, Store
+from neuroevo.search.journal import Journal
+from neuroevo.search.store import Store
 
 
 class StageSearch:
@@ -23,9 +25,15 @@ class StageSearch:
     ) -> None:
         self.settings, self.stage, self.deadline = settings, identity["stage"], deadline
         self.journal = Journal(store, study_name(data, identity), {"dataset": data.name, **identity})
+        self.used = False
 
     def run(self, stepper: loop.Stepper, evaluate: Callable[[Any], Any], generations: int) -> None:
-        shown = self.settings.progress
+        if self.used:  # The second would resume from the checkpoint of the first.
+            raise InputError(
+                f"The selector {self.settings.selector!r} starts a second search, and a study holds one. "
+                "Mend it, or choose another."
+            )
+        self.used, shown = True, self.settings.progress
         bar = tqdm(
             total=generations,
             desc=f"Stage {self.stage}",
@@ -43,12 +51,14 @@ class StageSearch:
             (first, start), now = began[0], time.monotonic()
             if done > first or done >= generations:
                 left = min((now - start) * (generations - done) / max(done - first, 1), self.deadline - now)
-                bar.set_postfix_str(
-                    f"best RMSE {best:.5g}, {tqdm.format_interval(max(left, 0))} left", refresh=False
-                )
+                bar.set_postfix_str(f"best RMSE {best:.5g}, {tqdm.format_interval(max(left, 0))} left", refresh=False)
             bar.update(min(done, generations) - bar.n)
 
         # The workers are the parallelism, and one BLAS thread gives the same bits however many there are.
-        with bar, threadpool_limits(1), workers.threads(evaluate, self.settings.workers) as evaluate_all:
+        mapping = workers.mapping(evaluate, self.settings.workers, self.settings.executor)
+        with bar, threadpool_limits(1), mapping as evaluate_all:
             seed = (self.settings.seed, self.stage)
-            loop.run(stepper, evaluate_all, self.journal, seed, generations, self.deadline, report)
+            try:
+                loop.run(stepper, evaluate_all, self.journal, seed, generations, self.deadline, report)
+            finally:
+                self.journal.store.rest()

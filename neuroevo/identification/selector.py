@@ -15,7 +15,7 @@ from neuroevo.search.loop import Stepper
 from neuroevo.search.steppers import CandidateSearch, GeneSearch
 
 MAX_GENOME = 40_000_000
-"""Genes times population. A checkpoint holds about that many doubles, and a database field at most 1 GB."""
+"""Genes times population. A search holds about four times that many doubles while it saves."""
 
 
 class SelectorContext:
@@ -33,9 +33,7 @@ class SelectorContext:
         """An untrained network with the hyperparameters. One seed and index give every selector the same one."""
         return self.problem.draw(self.hyperparameters, np.random.default_rng([self.settings.seed, 0, index]))
 
-    def compare(
-        self, candidates: Sequence[Any], evaluate: Callable[[Any], Mapping[str, float]]
-    ) -> dict[str, Array]:
+    def compare(self, candidates: Sequence[Any], evaluate: Callable[[Any], Mapping[str, float]]) -> dict[str, Array]:
         """Measure each candidate, as one trial. `evaluate` returns named numbers, among them the validation "rmse".
 
         Returns those numbers by name, each as (candidates,).
@@ -53,9 +51,7 @@ class SelectorContext:
                 "in all. Lower stage2_population or the range of units."
             )
         options = settings.stage2_optimizer_options
-        optimizer: Any = build(
-            settings.stage2_optimizer, genes, settings.stage2_population, options, settings.seed
-        )
+        optimizer: Any = build(settings.stage2_optimizer, genes, settings.stage2_population, options, settings.seed)
         stepper = GeneSearch(optimizer, genes, settings.stage2_generations)
         self.search(stepper, evaluate, settings.stage2_generations)
         return stepper.best

@@ -5,7 +5,7 @@ import inspect
 import math
 import numbers
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,8 @@ from neuroevo.data.dataset import Dataset
 from neuroevo.errors import InputError, unknown, whole_number
 from neuroevo.identification import recipes
 from neuroevo.network.reservoir import LIMITS
-from neuroevo.search.optimizer import Optimizer
+from neuroevo.search import workers
+from neuroevo.search.optimizer import Optimizer, check_option_names
 
 MAX_POPULATION = 10_000
 MAX_WORKERS = 1_024
@@ -43,9 +44,8 @@ class Settings:
     workers: int
     seed: int = 0
     time_limit: float | None = None
-    storage: str | os.PathLike[str] | None = dataclasses.field(
-        default=None, repr=False
-    )  # It may hold a password.
+    # It may hold a password.
+    storage: str | os.PathLike[str] | None = dataclasses.field(default=None, repr=False)
     executor: Any = None
     progress: bool | None = None
 
@@ -60,6 +60,11 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
     for name in options.keys() - known:
         raise unknown("option", name, known)
     given = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() & {"space", "optimizer_options", "stage2_optimizer_options"}:
+        if not isinstance(given[name], Mapping):
+            raise InputError(f"{name} must be a dict by name, not {given[name]!r}.")
+    if given.get("progress") not in (None, True, False):
+        raise InputError(f"progress must be True, False or None, not {given['progress']!r}.")
     recipe_name = given.pop("recipe", recipes.DEFAULT)
     if recipe_name not in list(recipes.RECIPES):
         raise unknown("recipe", recipe_name, recipes.RECIPES)
@@ -71,28 +76,23 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
         if name not in space:
             raise unknown(f"parameter of the recipe {recipe.name!r} called", name, space)
         space[name] = _range(name, bounds, space[name])
-    values = defaults | given | {"recipe": recipe, "space": space}
+    values: dict[str, Any] = defaults | given | {"recipe": recipe, "space": space}
 
-    registry.find("selector", values["selector"])
+    if not callable(registry.find("selector", values["selector"])):
+        raise InputError(f"The selector {values['selector']!r} is not a function. Mend it, or choose another.")
     # A sampler proposes named parameters, so it cannot serve for stage 2's thousands of genes.
-    values.setdefault(
-        "stage2_optimizer", (defaults if is_sampler(values["optimizer"]) else values)["optimizer"]
-    )
+    values.setdefault("stage2_optimizer", (defaults if is_sampler(values["optimizer"]) else values)["optimizer"])
     if is_sampler(values["stage2_optimizer"]):
         usable = [name for name in registry.names("optimizer") if not is_sampler(name)]
         raise InputError(f"An Optuna sampler cannot drive stage 2. Set stage2_optimizer to one of {usable}.")
     for stage in ("", "stage2_"):
         optimizer, key = values[f"{stage}optimizer"], f"{stage}optimizer_options"
         by_name = defaults.get(key, {}) if isinstance(optimizer, str) else {}
-        values[key] = (
-            {**by_name.get(optimizer, {}), **given.get(key, {})} if by_name else dict(given.get(key, {}))
-        )
+        values[key] = {**by_name.get(optimizer, {}), **given.get(key, {})} if by_name else dict(given.get(key, {}))
     bounds = {"generations": (1, 10**7), "population": (2, MAX_POPULATION)}
     bounds |= {f"stage2_{name}": limits for name, limits in bounds.items()}
     bounds |= {"networks": (1, 1_000), "workers": (1, MAX_WORKERS), "seed": (0, 2**32 - 1)}
-    values |= {
-        name: whole_number(name, values[name], *bounds[name]) for name in bounds.keys() & values.keys()
-    }
+    values |= {name: whole_number(name, values[name], *bounds[name]) for name in bounds.keys() & values.keys()}
     limit = values.get("time_limit", 1)
     if not isinstance(limit, numbers.Real) or not float(limit) > 0:
         raise InputError(f"time_limit must be a number of seconds above zero, not {limit!r}.")
@@ -106,6 +106,8 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
         settings.stage2_optimizer_options,
         settings.seed,
     )
+    if settings.executor is not None:
+        workers.check(settings.executor)
     return settings
 
 
@@ -121,38 +123,40 @@ def build(
 ) -> Optimizer | BaseSampler:
     if isinstance(optimizer, BaseSampler):
         if options:
-            raise InputError(
-                "optimizer_options cannot change a sampler object. Pass them to its constructor."
-            )
+            raise InputError("optimizer_options cannot change a sampler object. Pass them to its constructor.")
         return optimizer
     factory = registry.find("optimizer", optimizer)
-    arguments, keywords = (
-        ((), {"seed": seed, **options}) if is_sampler(optimizer) else ((genes, population), options)
-    )
+    if is_sampler(optimizer):
+        seeded = {"seed": seed} if "seed" in inspect.signature(factory).parameters else {}
+        check_option_names(factory, options, positional=0)
+        return factory(**{**seeded, **options})
     try:
-        inspect.signature(factory).bind(*arguments, **keywords)
+        check_option_names(factory, options)
+        built = factory(genes, population, **options)
+        if not isinstance(built, Optimizer):
+            raise TypeError("it needs the methods ask, tell, get_state and set_state")
     except TypeError as error:
         raise InputError(
-            f"The optimizer {optimizer!r} {error}. It takes {inspect.signature(factory)}."
-        ) from None
-    return factory(*arguments, **keywords)
+            f"The optimizer {optimizer!r} cannot be built from genes, population and its options: {error}. "
+            "Check the options, or choose another."
+        ) from error
+    return built
 
 
 def _range(name: str, bounds: Any, default: Any) -> BaseDistribution:
     """A parameter's range from an Optuna distribution, a pair (low, high) or one fixed value."""
     least, most = LIMITS.get(name, (0, math.inf))
     whole = isinstance(default, IntDistribution)
+    found = bounds
     try:
         if not isinstance(bounds, BaseDistribution):
-            low, high = (bounds, bounds) if isinstance(bounds, numbers.Real) else bounds
-            kind: Any = IntDistribution if whole else FloatDistribution
-            bounds = kind(low, high, log=default.log and low > 0)
-        ends = getattr(bounds, "choices", None) or (bounds.low, bounds.high)
-        if all(
-            least <= end <= most and math.isfinite(end) and (isinstance(end, int) or not whole)
-            for end in ends
-        ):
-            return bounds
+            low, high = bounds if isinstance(bounds, Iterable) else (bounds, bounds)
+            # IntDistribution would cut a fraction off without a word.
+            kind: Any = IntDistribution if whole and low % 1 == high % 1 == 0 else FloatDistribution
+            found = kind(low, high, log=default.log and low > 0)
+        ends = getattr(found, "choices", None) or (found.low, found.high)
+        if all(least <= end <= most and math.isfinite(end) and (isinstance(end, int) or not whole) for end in ends):
+            return found
     except (TypeError, ValueError):
         pass
     raise InputError(

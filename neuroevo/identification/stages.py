@@ -85,6 +85,8 @@ def search_hyperparameters(data: Dataset, **options: Any) -> Stage1:
 
 def select_reservoir(stage1: Stage1, selector: str | None = None, **options: Any) -> Result:
     """Stage 2 alone. It takes the options of `identify` that concern it, and stage 1's for the rest."""
+    if not isinstance(stage1, Stage1):
+        raise InputError(f"stage1 is a {type(stage1).__name__}. Give what search_hyperparameters returns.")
     for name in options.keys() & _STAGE1_ONLY:
         raise InputError(f"{name} is stage 1's to set. Pass it to search_hyperparameters.")
     settings = resolve(stage1.data, stage1._options | options | ({"selector": selector} if selector else {}))
@@ -107,9 +109,7 @@ def _stage1(data: Dataset, settings: Settings, options: dict[str, Any], deadline
     known_as = identity.stage1(data, settings)
     search = StageSearch(data, settings, store, known_as, deadline)
     study = search.journal.study
-    optimizer = build(
-        settings.optimizer, len(space), settings.population, settings.optimizer_options, settings.seed
-    )
+    optimizer = build(settings.optimizer, len(space), settings.population, settings.optimizer_options, settings.seed)
     stepper = (
         SamplerSearch(optimizer, space, settings.population, study)
         if isinstance(optimizer, BaseSampler)
@@ -125,13 +125,9 @@ def _stage2(first: Stage1, settings: Settings, deadline: float) -> Result:
         data, settings, first._store, identity.stage2(first._identity, hyperparameters, settings), deadline
     )
     with threadpool_limits(1):
-        selection = registry.find("selector", settings.selector)(
-            SelectorContext(hyperparameters, problem, search)
-        )
+        selection = registry.find("selector", settings.selector)(SelectorContext(hyperparameters, problem, search))
     if not isinstance(selection, Selection):
-        raise InputError(
-            f"The selector {settings.selector!r} must return a Selection, as problem.train(member) does."
-        )
+        raise InputError(f"The selector {settings.selector!r} must return a Selection, as problem.train(member) does.")
     held_out = problem.output_scaling.undo(selection.held_out[problem.validation_rows])
     model = model_of(selection, problem, data)
     return Result(model, data, settings, hyperparameters, first.study, search.journal.study, held_out)

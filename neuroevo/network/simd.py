@@ -6,14 +6,16 @@ is read or written by vectors must be contiguous and a whole number of vectors l
 """
 
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import cgutils, types
+from numba.core import cgutils, event, types
 from numba.extending import intrinsic, models, overload, register_model
+from tqdm import tqdm
 
 from neuroevo.arrays import Array
 
@@ -31,6 +33,23 @@ inner: Any = numba.njit(
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _INDEX = ir.IntType(64)
+
+
+class _Notice(event.Listener):
+    """Explains the wait, once. Numba reports no compilation for a function that it finds in its cache."""
+
+    given = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("neuroevo."):
+            self.given = True
+            tqdm.write("Compiling neuroevo's kernels for this machine. Later runs skip this.", sys.stderr)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 class _Vector(types.Type):

@@ -10,8 +10,8 @@ import numpy as np
 from optuna.distributions import BaseDistribution
 
 from neuroevo.arrays import State
-from neuroevo.search.store import Checkpoint, Journal
-from neuroevo.search.trials import Finished, Trial
+from neuroevo.search.journal import Checkpoint, Journal
+from neuroevo.search.trials import Finished, Trial, checked
 from neuroevo.search.workers import Map
 
 _SAVE_SECONDS = 1.0
@@ -21,8 +21,8 @@ _SAVE_SHARE = 0.08
 class Stepper(Protocol):
     """A search that goes a generation at a time: `ask`, evaluate the tasks anywhere, `tell`.
 
-    Both calls get the generation's generator, the only source of randomness. Between generations, a new stepper that
-    is given `get_state()` must go on as this one would.
+    Both calls get the generation's generator, the only source of randomness. Between generations, a new
+    stepper that is given `get_state()` must go on as this one would.
     """
 
     @property
@@ -64,7 +64,8 @@ def run(
         started = datetime.now(UTC)
         tasks = stepper.ask(rng)
         if len(tasks):
-            trials = stepper.tell(tasks, evaluate(tasks), rng)
+            told = stepper.tell(tasks, evaluate(tasks), rng)
+            trials = [checked(trial, stepper.distributions) for trial in told]
             unsaved += [Finished(trial, started, datetime.now(UTC)) for trial in trials]
             best = min([at.best, *(trial.value for trial in trials)])
             at = Checkpoint(at.generations + 1, at.trials + len(trials), at.evaluations + len(tasks), best)

@@ -1,12 +1,16 @@
 """What an optimizer plugin is."""
 
-from typing import Protocol
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from neuroevo.arrays import Array, State
+from neuroevo.errors import unknown
 
 
+@runtime_checkable
 class Optimizer(Protocol):
     """A minimiser over the unit cube, driven a generation at a time.
 
@@ -24,3 +28,13 @@ class Optimizer(Protocol):
     def get_state(self) -> State: ...
 
     def set_state(self, state: State) -> None: ...
+
+
+def check_option_names(factory: Callable[..., Any], options: Iterable[str], positional: int = 2) -> None:
+    """Refuse an option that `factory` does not take after its first `positional` arguments."""
+    parameters = list(inspect.signature(factory).parameters.values())
+    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters):
+        known = [parameter.name for parameter in parameters[positional:]]
+        for name in options:
+            if name not in known:
+                raise unknown(f"{getattr(factory, '__name__', 'optimizer')} option", name, known)

@@ -1,6 +1,5 @@
 """Any optimizer as an Optuna sampler."""
 
-import inspect
 import threading
 import zlib
 from collections import Counter, defaultdict
@@ -17,8 +16,8 @@ from optuna.trial import FrozenTrial, TrialState
 
 from neuroevo import registry
 from neuroevo.arrays import Array, State
-from neuroevo.errors import InputError, unknown, whole_number
-from neuroevo.search.optimizer import Optimizer
+from neuroevo.errors import InputError, whole_number
+from neuroevo.search.optimizer import Optimizer, check_option_names
 from neuroevo.search.space import Space
 
 TICKET = "neuroevo:candidate"
@@ -55,7 +54,7 @@ class Sampler(BaseSampler):
                 f"{optimizer!r} is not an optimizer class or the name of one. "
                 "If it is an Optuna sampler, give it to optuna.create_study directly."
             )
-        _check_option_names(kind, options)
+        check_option_names(kind, options)
         self._kind, self._options = cast(Callable[..., Optimizer], kind), options
         self._population = whole_number("population", population, 1)
         self._seed = whole_number("seed", np.random.SeedSequence().entropy if seed is None else seed, 0)
@@ -77,9 +76,7 @@ class Sampler(BaseSampler):
         settings = (self._kind.__qualname__, self._population, sorted(self._options.items()), search_space)
         name = zlib.crc32(repr(settings).encode())
         with _lock:
-            trials = [
-                t for t in self._trials(study) if TICKET in t.system_attrs and _ticket(t)["search"] == name
-            ]
+            trials = [t for t in self._trials(study) if TICKET in t.system_attrs and _ticket(t)["search"] == name]
             # Processes that share a study agree on the seed of its first trial.
             seed = int(_ticket(trials[0])["seed"]) if trials else self._seed
             if self._search is None or self._search.identity != (name, seed):
@@ -208,12 +205,3 @@ def _check_single_objective(study: Study) -> None:
             f"neuroevo.Sampler optimises one objective, and this study has {len(study.directions)}. "
             "Combine them into one, or use a multi-objective sampler such as optuna.samplers.NSGAIISampler."
         )
-
-
-def _check_option_names(kind: type, options: dict[str, Any]) -> None:
-    parameters = list(inspect.signature(kind).parameters.values())[2:]
-    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters):
-        known = [parameter.name for parameter in parameters]
-        for name in options:
-            if name not in known:
-                raise unknown(f"{kind.__name__} option", name, [*known, "population", "seed"])

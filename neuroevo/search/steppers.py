@@ -10,10 +10,10 @@ from optuna.distributions import IntDistribution
 
 from neuroevo.arrays import Array, State
 from neuroevo.errors import InputError
+from neuroevo.search.journal import quietly
 from neuroevo.search.optimizer import Optimizer
 from neuroevo.search.space import Space
-from neuroevo.search.store import quietly
-from neuroevo.search.trials import Distributions, Trial
+from neuroevo.search.trials import Distributions, Trial, own
 
 Task = tuple[dict[str, Any], int]
 """Parameters to evaluate, and the seed to do it with."""
@@ -21,7 +21,12 @@ Task = tuple[dict[str, Any], int]
 
 def ranked(results: Sequence[float]) -> Array:
     """Results as values to minimise: whatever is not a number ranks last."""
-    values = np.array(results, dtype=float)
+    try:
+        values = np.array(results, dtype=float).reshape(len(results))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"An evaluation must give one number, not {results[0]!r}. Mend the selector, or choose another."
+        ) from None
     return np.where(np.isfinite(values), values, np.inf)
 
 
@@ -34,15 +39,16 @@ class GeneSearch:
         self.generation, self.best_value, self.best = 0, math.inf, np.empty(0)
 
     def ask(self, rng: np.random.Generator) -> Array:
-        candidates = np.asarray(self.optimizer.ask(rng))
+        candidates = self.optimizer.ask(rng)
         if (
-            candidates.ndim != 2
-            or candidates.shape[1] != self.genes
+            not isinstance(candidates, np.ndarray)
+            or candidates.shape[1:] != (self.genes,)
+            or not len(candidates)
             or not 0 <= candidates.min() <= candidates.max() <= 1
         ):
             raise InputError(
-                f"{type(self.optimizer).__name__}.ask must return an array (population, {self.genes}) within [0, 1]. "
-                "Mend that optimizer, or choose another."
+                f"{type(self.optimizer).__name__}.ask must return an array (population, {self.genes}) "
+                "within [0, 1]. Mend that optimizer, or choose another."
             )
         return candidates
 
@@ -57,12 +63,18 @@ class GeneSearch:
         return [trial]
 
     def get_state(self) -> State:
-        own = {
+        state = self.optimizer.get_state()
+        if not isinstance(state, Mapping):
+            raise InputError(
+                f"{type(self.optimizer).__name__}.get_state must return a dict of NumPy arrays. "
+                "Mend that optimizer, or choose another."
+            )
+        kept = {
             "generation": np.array(self.generation),
             "best_value": np.array(self.best_value),
             "best": self.best,
         }
-        return own | {f"optimizer.{name}": array for name, array in self.optimizer.get_state().items()}
+        return kept | {f"optimizer.{name}": array for name, array in state.items()}
 
     def set_state(self, state: State) -> None:
         self.generation, self.best_value, self.best = (
@@ -70,9 +82,7 @@ class GeneSearch:
             float(state["best_value"]),
             state["best"],
         )
-        self.optimizer.set_state(
-            {name.partition(".")[2]: array for name, array in state.items() if "." in name}
-        )
+        self.optimizer.set_state({name.partition(".")[2]: array for name, array in state.items() if "." in name})
 
 
 class ParameterSearch:
@@ -103,29 +113,28 @@ class ParameterSearch:
 
 
 class SamplerSearch:
-    """Any Optuna sampler, on a mirror of the study in memory. It resumes from the trials, so not bit for bit."""
+    """Any Optuna sampler, on a mirror of the study in memory. It resumes from the trials: not bit for bit."""
 
     def __init__(
         self, sampler: optuna.samplers.BaseSampler, space: Space, population: int, stored: optuna.Study
     ) -> None:
-        self.sampler, self.distributions, self.population, self.stored = (
-            sampler,
-            space.distributions,
-            population,
-            stored,
-        )
-        self.generation, self.mirror = 0, self._mirror()
+        self.sampler, self.population, self.stored = sampler, population, stored
+        self.distributions = space.distributions
+        self.generation, self.stopped, self.mirror = 0, False, self._mirror()
 
     def _mirror(self) -> optuna.Study:
         with quietly():
-            return optuna.create_study(sampler=self.sampler)
+            mirror: Any = optuna.create_study(sampler=self.sampler)
+        # A sampler that has run out of points stops its study, which Optuna allows only within `optimize`.
+        mirror.stop = lambda: setattr(self, "stopped", True)
+        return mirror
 
     @property
     def best_params(self) -> dict[str, Any]:
         return self.mirror.best_params
 
     def ask(self, rng: np.random.Generator) -> list[Task]:
-        self.asked = [self.mirror.ask(self.distributions) for _ in range(self.population)]
+        self.asked = [self.mirror.ask(self.distributions) for _ in range(0 if self.stopped else self.population)]
         return _seeded([trial.params for trial in self.asked], rng)
 
     def tell(self, tasks: list[Task], results: list[float], rng: np.random.Generator) -> list[Trial]:
@@ -136,11 +145,12 @@ class SamplerSearch:
         return trials
 
     def get_state(self) -> State:
-        return {"generation": np.array(self.generation)}
+        return {"generation": np.array(self.generation), "stopped": np.array(self.stopped)}
 
     def set_state(self, state: State) -> None:
-        self.generation, self.mirror = int(state["generation"]), self._mirror()
-        self.mirror.add_trials(self.stored.get_trials(states=[optuna.trial.TrialState.COMPLETE]))
+        self.generation, self.stopped = int(state["generation"]), bool(state["stopped"])
+        self.mirror = self._mirror()
+        self.mirror.add_trials(own(self.stored))
         self.sampler.reseed_rng()  # From its first seed, it would propose its first trials again.
 
 
@@ -148,6 +158,8 @@ class CandidateSearch:
     """One generation that measures given candidates, each as a trial. Its state is the measures, by name."""
 
     def __init__(self, candidates: Sequence[Any], objective: str) -> None:
+        if not len(candidates):
+            raise InputError("The selector has no candidate to compare. Mend it, or choose another.")
         self.candidates, self.objective = candidates, objective
         self.distributions: Distributions = {"candidate": IntDistribution(0, len(candidates) - 1)}
         self.measures: State = {}
@@ -155,9 +167,13 @@ class CandidateSearch:
     def ask(self, rng: np.random.Generator) -> Sequence[Any]:
         return self.candidates
 
-    def tell(
-        self, tasks: Sequence[Any], results: list[Mapping[str, float]], rng: np.random.Generator
-    ) -> list[Trial]:
+    def tell(self, tasks: Sequence[Any], results: list[Mapping[str, float]], rng: np.random.Generator) -> list[Trial]:
+        for result in results:
+            if not isinstance(result, Mapping) or self.objective not in result or set(result) != set(results[0]):
+                raise InputError(
+                    f"Each candidate's evaluation must give the same named numbers, among them "
+                    f"{self.objective!r}, not {result!r}. Mend the selector, or choose another."
+                )
         self.measures = {name: ranked([result[name] for result in results]) for name in results[0]}
         others = {name: values.tolist() for name, values in self.measures.items() if name != self.objective}
         return [
@@ -178,7 +194,4 @@ def _seeded(params: list[dict[str, Any]], rng: np.random.Generator) -> list[Task
 
 def _trials(tasks: list[Task], results: list[float], generation: int) -> list[Trial]:
     values = ranked(results).tolist()
-    return [
-        Trial(params, value, {"generation": generation})
-        for (params, _), value in zip(tasks, values, strict=True)
-    ]
+    return [Trial(params, value, {"generation": generation}) for (params, _), value in zip(tasks, values, strict=True)]

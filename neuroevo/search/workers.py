@@ -1,16 +1,61 @@
 """Where a generation's evaluations run."""
 
 import contextlib
+import functools
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
+
+from neuroevo.errors import InputError
+from neuroevo.search.executors import Batches
 
 Map = Callable[[Sequence[Any]], list[Any]]
 """Evaluates tasks, and returns their results in order."""
 
 
+def check(executor: Any) -> None:
+    """Refuse what is no executor, or one that has been shut down."""
+    if _is_client(executor):
+        executor = executor.get_executor()
+    if not isinstance(executor, Executor):
+        raise InputError(
+            f"executor is a {type(executor).__name__}. Give a concurrent.futures executor or a Dask Client."
+        )
+    try:
+        executor.submit(int)
+    except Exception as error:  # Each kind of executor has its own.
+        raise InputError(f"The executor takes no work: {error}. Give one that is running.") from None
+
+
 @contextlib.contextmanager
-def threads(evaluate: Callable[[Any], Any], workers: int) -> Iterator[Map]:
+def mapping(evaluate: Callable[[Any], Any], workers: int, executor: Any = None) -> Iterator[Map]:
+    """A map of `evaluate` on `executor`, or else on `workers` threads. Nothing is sent before its first use."""
+    with contextlib.ExitStack() as stack:
+        opened = functools.cache(lambda: stack.enter_context(_open(evaluate, workers, executor)))
+        yield lambda tasks: opened()(tasks)
+
+
+def _open(evaluate: Callable[[Any], Any], workers: int, executor: Any) -> contextlib.AbstractContextManager:
+    if executor is None:
+        return _threads(evaluate, workers)
+    if isinstance(executor, ThreadPoolExecutor):
+        return contextlib.nullcontext(lambda tasks: list(executor.map(evaluate, tasks)))
+    client = getattr(executor, "_client", executor)
+    if _is_client(client):
+        from neuroevo.search import cluster
+
+        return cluster.batches(evaluate, client.get_executor(pure=False) if client is executor else executor, client)
+    return contextlib.nullcontext(Batches(evaluate, executor, lambda: getattr(executor, "_max_workers", workers)))
+
+
+def _is_client(value: Any) -> bool:
+    """Without importing Dask: whoever has a client has done that."""
+    return isinstance(value, getattr(sys.modules.get("distributed"), "Client", ()))
+
+
+@contextlib.contextmanager
+def _threads(evaluate: Callable[[Any], Any], workers: int) -> Iterator[Map]:
     """A map on this process' threads. The kernels release the interpreter's lock, and the data is shared."""
 
     def run(tasks: Sequence[Any]) -> list[Any]:
