@@ -63,7 +63,7 @@ class _Axis(NamedTuple):
 
     def ticks(self, room: int) -> dict[float, str]:
         """Round values about `room` pixels apart, with their labels."""
-        wanted = max(self.pixels // room, 2)
+        wanted = max(self.pixels // room, 4)
         if self.log and self.high > 8 * self.low:
             decades = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
             leads = (1, 2, 5) if len(decades) <= 4 else (1,)
@@ -156,7 +156,7 @@ class Figure:
                 paint = 'fill-opacity=".2"' if style == "band" else 'stroke="#0003"'
                 yield f'<path d="M{at:.0f} 30h16v10h-16z" fill="{colour}" {paint}/>'
             yield _text(at + 21, 39, label)
-            at += 34 + _LETTER * len(label)
+            at += 40 + _LETTER * len(label)
 
 
 def extent(*arrays: Array) -> tuple[float, float]:

@@ -11,6 +11,7 @@ from neuroevo.analysis.figure import BLUE, FAINT, INK, ORANGE, TEAL, Figure, Ser
 from neuroevo.analysis.runs import LEVEL, FreeRun, inputs_of, judged_split
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
+from neuroevo.data.record import Segment
 from neuroevo.network.model import Model
 
 Runs = Mapping[str, Sequence[FreeRun]]
@@ -26,7 +27,7 @@ def figures(data: Dataset, model: Model, runs: Runs, baselines: Sequence[Arx], c
     drawn: Figures = {}
     for arx in baselines:
         drawn["close-up", data.outputs[arx.output]] = close_up(data, runs, arx)
-        drawn["simulation", data.outputs[arx.output]] = _simulation(data, runs, arx.output)
+        drawn |= _whole(data, runs, arx.output)
     drawn |= {("input", data.inputs[column]): _input(data, column) for column in columns}
     for arx in baselines:
         drawn |= _correlations(data, runs[judged_split(data)], arx.output, columns)
@@ -46,16 +47,17 @@ def _clock(data: Dataset, rows: float) -> tuple[float, str]:
     return data.sample_time / _TIME_UNITS[unit], f"time ({unit})"
 
 
-def _timeline(data: Dataset) -> tuple[Array, float, str, tuple[Span, ...]]:
-    """With the records end to end: each one's first row, the length of a row, the label and the splits."""
+def _timeline(data: Dataset, segments: Sequence[Segment]) -> tuple[Array, str, tuple[Span, ...]]:
+    """With the records end to end: the x of the segments as `_apart` joins them, its label, and the splits."""
     firsts = np.cumsum([0.0, *(len(record.u) for record in data.records)])
     step, label = _clock(data, firsts[-1])
     spans = tuple(
         Span(name, (firsts[s.record] + s.start) * step, (firsts[s.record] + s.stop) * step, _SHADES[name])
-        for name, segments in data.splits.items()
-        for s in segments
+        for name, split in data.splits.items()
+        for s in split
     )
-    return firsts, step, label + (f", {len(data.records):,} records end to end" if data.records[1:] else ""), spans
+    x = np.concatenate([firsts[s.record] + np.arange(s.start, s.stop + 1) for s in segments]) * step
+    return x, label + (f", {len(data.records):,} records end to end" if data.records[1:] else ""), spans
 
 
 def _apart(parts: Sequence[Array], gap: int = 1) -> Array:
@@ -63,28 +65,35 @@ def _apart(parts: Sequence[Array], gap: int = 1) -> Array:
     return np.concatenate([piece for part in parts for piece in (part, np.full(gap, np.nan))])
 
 
+def _sparse(measured: Array) -> bool:
+    return bool(np.isnan(measured).mean() > 0.3)
+
+
 def _comparison(title: str, y_label: str, x_label: str, x: Array, run: Array, *others: Series) -> Figure:
     measured, simulated, margin = run
-    sparse = np.isnan(measured).mean() > 0.3
     series = (
         Series(f"{LEVEL:.0%} band", x, simulated - margin, BLUE, "band", simulated + margin),
-        Series("measured", x, measured, FAINT, "dots" if sparse else "thick"),
+        Series("measured", x, measured, FAINT, "dots" if _sparse(measured) else "thick"),
         *others,
         Series("simulated", x, simulated),
     )
     # A run that diverges leaves the picture, and does not flatten the measurements.
-    (low, high), (least, most) = extent(measured), extent(measured, simulated - margin, simulated + margin)
+    low, high = extent(measured)
+    least, most = extent(simulated + margin, *(each.y for each in series))
     shown = max(least, low - 2 * (high - low)), min(most, high + 2 * (high - low))
     return Figure(title, x_label, y_label, series, y_range=shown, size=_WIDE)
 
 
-def _simulation(data: Dataset, runs: Runs, output: int) -> Figure:
-    firsts, step, label, spans = _timeline(data)
+def _whole(data: Dataset, runs: Runs, output: int) -> Figures:
     every = sorted((run for split in runs.values() for run in split), key=lambda run: run.segment)
-    x = np.concatenate([firsts[s.record] + np.arange(s.start, s.stop + 1) for s, *_ in every]) * step
+    x, label, spans = _timeline(data, [run.segment for run in every])
     run = np.array([_apart(parts) for parts in zip(*(each.of(output) for each in every), strict=True)])
     name = data.outputs[output]
-    return replace(_comparison(f"{name}: all rows", _named(data, name), label, x, run), spans=spans)
+    both = replace(_comparison(f"{name}: all rows", _named(data, name), label, x, run), spans=spans)
+    error = Series("", x, run[0] - run[1], INK, "dots" if _sparse(run[0]) else "thin")
+    series = Series(f"{LEVEL:.0%} band", x, -run[2], BLUE, "band", run[2]), error
+    errors = Figure(f"{name}: measured minus simulated", label, "error", series, spans, size=_STRIP)
+    return {("simulation", name): both, ("error", name): errors}
 
 
 def close_up(data: Dataset, runs: Runs, arx: Arx) -> Figure:
@@ -95,18 +104,17 @@ def close_up(data: Dataset, runs: Runs, arx: Arx) -> Figure:
     crossings = np.flatnonzero(np.diff(simulated > np.median(simulated)))
     rows = min(max(int(crossings[40]), 200), len(simulated)) if len(crossings) > 40 else len(simulated)
     segment = whole.segment._replace(stop=whole.segment.start + rows)
-    firsts, step, label, _ = _timeline(data)
-    x = (firsts[segment.record] + np.arange(segment.start, segment.stop)) * step
+    x, label, _ = _timeline(data, [segment])
     part = "the" if rows == sum(len(run.measured) for run in runs[split]) else f"{rows:,} of the"
-    linear = Series("linear ARX", x, arx.run(data, [segment]), ORANGE, "dashed")
+    linear = Series("linear ARX", x[:-1], arx.run(data, [segment]), ORANGE, "dashed")
     run = whole.of(arx.output)[:, :rows]
-    return _comparison(f"{name}: {part} {split} rows", _named(data, name), label, x, run, linear)
+    return _comparison(f"{name}: {part} {split} rows", _named(data, name), label, x[:-1], run, linear)
 
 
 def _input(data: Dataset, column: int) -> Figure:
-    firsts, step, label, spans = _timeline(data)
-    x = np.concatenate([firsts[i] + np.arange(len(record.u) + 1) for i, record in enumerate(data.records)]) * step
-    series = Series("", x, _apart([record.u[:, column] for record in data.records]), INK, "thin")
+    every = sorted(data.train + data.validation + data.test)
+    x, label, spans = _timeline(data, every)
+    series = Series("", x, _apart([data.records[s.record].u[s.rows, column] for s in every]), INK, "thin")
     name = data.inputs[column]
     return Figure(f"Input {name}", label, _named(data, name), (series,), spans, size=_STRIP)
 

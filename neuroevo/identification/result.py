@@ -14,6 +14,7 @@ from neuroevo.analysis import plots, report, verdict
 from neuroevo.analysis.arx import Arx, fit_arx
 from neuroevo.analysis.metrics import Scores, score
 from neuroevo.analysis.runs import FreeRun, free_runs, judged_split
+from neuroevo.analysis.studies import trial_values
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.names import Names, as_names, match_columns
@@ -78,8 +79,7 @@ class Result:
         baselines = [self.baselines[self.data.outputs[i]] for i in _positions(outputs, self.data.outputs)]
         drawn = plots.figures(self.data, self.model, self.runs, baselines, _positions(inputs, self.data.inputs))
         for name, study in {"stage 1": self.stage1, "stage 2": self.stage2}.items():
-            values = np.array([trial.value for trial in study.get_trials(deepcopy=False)], float)
-            drawn["search", name] = plots.progress(name.capitalize(), values)
+            drawn["search", name] = plots.progress(name.capitalize(), trial_values(study))
         return drawn
 
     def report(self, path: str | os.PathLike[str], command: str | None = None) -> None:

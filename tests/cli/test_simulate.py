@@ -1,0 +1,93 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import neuroevo as ne
+
+MODEL = "neuroevo-out/model.npz"
+
+
+@pytest.fixture
+def model(identify):
+    identify("--time", "t")
+    return ne.load_model(MODEL)
+
+
+@pytest.fixture
+def log():
+    return pd.read_csv("log.csv")
+
+
+@pytest.fixture
+def simulate(run, model):
+    def simulate(*arguments):
+        shown = run("simulate", MODEL, *arguments)
+        return pd.read_csv(io.StringIO(shown.stdout)), shown.stderr
+
+    return simulate
+
+
+def test_stdout_and_out_hold_the_models_run(run, simulate, model, log):
+    table, _ = simulate("log.csv")
+    np.testing.assert_allclose(table, np.c_[log.t, model.simulate(log.u)], atol=1e-12)
+    assert not run("simulate", MODEL, "log.csv", "--out", "new/y.csv").stdout
+    assert pd.read_csv("new/y.csv").equals(table)
+
+
+def test_history_and_bands(simulate, model, log):
+    table, _ = simulate("log.csv", "--history", 30, "--bands", 0.8)
+    assert list(table) == ["t", "y", "y_low", "y_high"]
+    expected = model.bands(log.u[30:], (log.u[:30], log.y[:30]), 0.8)
+    np.testing.assert_allclose(table, np.column_stack([log.t[30:], *expected]), atol=1e-12)
+
+
+def test_rows_are_numbered_once_some_are_left_out(simulate, log):
+    log[["u", "y"]].to_csv("bare.csv", index=False)
+    table, said = simulate("bare.csv")
+    assert list(table) == ["y"]
+    assert "no time column" in said
+    assert simulate("bare.csv", "--history", 5)[0].row.tolist() == list(range(5, 400))
+
+
+def test_another_sample_time_and_a_gap_are_told(simulate, log):
+    slow = log[::2].assign(t=lambda table: table.t + 10_000 * (table.index >= 200))
+    slow.to_csv("slow.csv", index=False)
+    table, said = simulate("slow.csv")
+    assert "Resampled from 4 s to 2 s" in said
+    assert table.t.diff().median() == 2
+    assert table.t.diff().max() > 9_000
+
+
+def test_a_warning_is_a_plain_line(simulate, log):
+    log.assign(u=3 * log.u).to_csv("wild.csv", index=False)
+    assert "\nWarning: The input 'u' leaves its training range" in "\n" + simulate("wild.csv")[1]
+
+
+def test_bad_input_exits_2_and_changes_no_file(run, model, log):
+    log[["t", "u"]].to_csv("inputs.csv", index=False)
+    log[["t", "y"]].to_csv("outputs.csv", index=False)
+    Path("link.csv").symlink_to("log.csv")
+    before = {path: path.read_bytes() for path in Path().glob("*.csv")}
+    for arguments, words in {
+        f"{MODEL} log.csv --out link.csv": "overwrite an input",
+        f"{MODEL} log.csv --out {MODEL}": "overwrite an input",
+        f"{MODEL} log.csv --out neuroevo-out": "not a file",
+        f"{MODEL} log.csv --history 400 --out y.csv": "no row to simulate",
+        f"{MODEL} inputs.csv --history 5": "needs measured outputs",
+        f"{MODEL} outputs.csv": "no column 'u'",
+        f"{MODEL} log.csv --bands 90": "--bands",
+        "log.csv log.csv": "not a whole neuroevo model",
+    }.items():
+        assert words in run("simulate", *arguments.split(), code=2).stderr
+    assert before == {path: path.read_bytes() for path in Path().glob("*.csv")}
+
+
+@pytest.mark.parametrize(("name", "written"), [("=1+1", "'=1+1"), ("a,\x1b[2J\u202eb", r"a,\x1b[2J\u202eb")])
+def test_a_name_stays_text(identify, run, log, name, written):
+    log.rename(columns={"y": name}).to_csv("log.csv", index=False)
+    assert written.lstrip("'") in identify().stdout
+    shown = run("simulate", MODEL, "log.csv").stdout
+    assert list(pd.read_csv(io.StringIO(shown)))[-1] == written

@@ -1,0 +1,57 @@
+"""What users install runs outside the checkout. The dependencies are borrowed from this environment."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
+OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
+JOB = "identify stirred-tank --generations 1 --population 10 --time-limit 0.1 --workers 1 --json"
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def wheel(folder):
+    run(*PIP, "wheel", *OFFLINE, "--wheel-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+def git_url(folder):
+    """A repository of the working tree, so that what is not yet committed is tested too."""
+    if not shutil.which("git"):
+        pytest.skip("git is not installed")
+    git = ["git", f"--git-dir={folder / '.git'}", f"--work-tree={ROOT}", "-c", "user.name=t", "-c", "user.email=t@t"]
+    run("git", "init", folder)
+    run(*git, "add", "--all", cwd=ROOT)
+    run(*git, "commit", "--no-verify", "--no-gpg-sign", "--message", "Snapshot")
+    return f"git+{folder.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_an_install_runs_the_main_job(source, tmp_path):
+    home = tmp_path / "environment"
+    venv.create(home, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
+    # A path in a .pth file is searched last, and its own .pth files, which lead to the checkout, are not read.
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    run(*PIP, "--python", home, "install", *OFFLINE, "--ignore-installed", source(tmp_path / "source"))
+    installed = {path.name for path in packages.iterdir() if path.suffix not in (".pth", ".dist-info")}
+    assert installed == {"neuroevo", "neuroevo_plugins"}
+
+    outside = {"cwd": tmp_path, "env": {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}}
+    assert str(packages) in run(home / "bin/python", "-c", "import neuroevo; print(neuroevo)", **outside)
+    found = json.loads(run(home / "bin/neuroevo", *JOB.split(), **outside))
+    assert found["scores"]["test"]["rmse"] > 0
+    assert "<svg" in (tmp_path / found["report"]).read_text("utf-8")
