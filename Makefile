@@ -9,7 +9,7 @@ demo: $(VENV)/.installed
 
 # One tiny run fills Numba's cache first, or each of pytest's workers would compile the same kernels.
 test: $(VENV)/.installed-dev
-	$(BIN)/python -c "import neuroevo as ne; ne.identify(ne.load_dataset('duffing'), time_limit=0.1).scores"
+	$(BIN)/python -c "import neuroevo as ne; ne.identify(ne.load_dataset('duffing'), time_limit=0.1).verdicts"
 	$(BIN)/pytest -n auto $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-dev

@@ -49,6 +49,9 @@ def test_an_install_runs_the_main_job(source, tmp_path):
     run(*PIP, "--python", home, "install", *OFFLINE, "--ignore-installed", source(tmp_path / "source"))
     installed = {path.name for path in packages.iterdir() if path.suffix not in (".pth", ".dist-info")}
     assert installed == {"neuroevo", "neuroevo_plugins"}
+    for compiled in ROOT.glob("neuroevo/**/*.nb[ci]"):  # Numba checks these against the source, and saves time.
+        (packages / compiled.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(compiled, packages / compiled.relative_to(ROOT))
 
     outside = {"cwd": tmp_path, "env": {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}}
     assert str(packages) in run(home / "bin/python", "-c", "import neuroevo; print(neuroevo)", **outside)

@@ -36,13 +36,20 @@ def write_csv(columns: Sequence[tuple[str, Any]], path: Path | None) -> None:
 
     header = io.StringIO()
     csv.writer(header, lineterminator="\n").writerow(_as_text(name) for name, _ in columns)
-    table = pa.table({str(i): pa.array(values, from_pandas=True) for i, (_, values) in enumerate(columns)})
+    table = pa.table({str(i): pa.array(_short(values), from_pandas=True) for i, (_, values) in enumerate(columns)})
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) if path else contextlib.nullcontext(sys.stdout.buffer) as file:
         file.write(header.getvalue().encode())
         pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
         file.flush()
+
+
+def _short(values: Any) -> Any:
+    """Date-times without fractions of a second, if none has one. A spreadsheet shows those badly."""
+    if values.dtype.kind == "M" and (values == (whole := values.astype("datetime64[s]"))).all():
+        return whole
+    return values
 
 
 def _as_text(name: str) -> str:

@@ -12,6 +12,7 @@ import pytest
 
 import neuroevo as ne
 from neuroevo.analysis.studies import trial_values
+from neuroevo.identification import recipes
 
 SMALL = {"recipe": "thesis", "selector": "random", "generations": 2, "population": 10, "networks": 1, "workers": 1}
 SMALL |= {"space": {"units": (15, 25)}}
@@ -72,6 +73,18 @@ def test_without_a_test_the_verdict_owns_up(result, tmp_path):
     untested = ne.identify(ne.Dataset.from_arrays(record.u, record.y, test=0), **SMALL)
     assert {verdict.split for verdict in untested.verdicts.values()} == {"validation"}
     assert "steered the search" in page(untested, tmp_path)
+
+
+def test_after_a_refit_the_validation_rows_are_still_left_out(result, tmp_path, monkeypatch):
+    scoring = dataclasses.replace(recipes.THESIS.scoring, folds=4)
+    monkeypatch.setitem(recipes.RECIPES, "thesis", dataclasses.replace(recipes.THESIS, scoring=scoring))
+    refitted = ne.identify(result.data, **SMALL)
+    (run,), record = refitted.runs["validation"], result.data.records[0]
+    history = record.u[run.segment.history], record.y[run.segment.history]
+    np.testing.assert_array_equal(run.simulated, refitted.held_out)
+    assert not np.allclose(run.simulated, refitted.model.simulate(record.u[run.segment.rows], history))
+    assert "left them out" in page(refitted, tmp_path)
+    assert "left them out" not in page(result, tmp_path)
 
 
 def test_a_test_beyond_the_training_range_is_a_caution_and_not_a_warning(result, recwarn):

@@ -61,6 +61,12 @@ def test_another_sample_time_and_a_gap_are_told(simulate, log):
     assert table.t.diff().max() > 9_000
 
 
+def test_date_times_come_back_as_they_went_in(simulate, log):
+    dated = log.assign(t=pd.to_datetime(log.t, unit="s", origin="2024-02-28 23:59").astype(str))
+    dated.to_csv("dated.csv", index=False)
+    assert simulate("dated.csv")[0].t.tolist() == dated.t.tolist()
+
+
 def test_a_warning_is_a_plain_line(simulate, log):
     log.assign(u=3 * log.u).to_csv("wild.csv", index=False)
     assert "\nWarning: The input 'u' leaves its training range" in "\n" + simulate("wild.csv")[1]
