@@ -8,7 +8,7 @@ import numpy as np
 
 from neuroevo.arrays import Array, State
 from neuroevo.network import kernels
-from neuroevo.network.simd import padded
+from neuroevo.network.simd import padded, unfilled
 
 BLOCK_ROWS = 16_384
 """A run holds this many states at a time."""
@@ -40,9 +40,7 @@ class Member:
         shapes = [self.weights.shape, self.leak.shape, self.linear.shape, self.clamp.shape]
         expected = [(units, self.readout.shape[-1] + outputs), (units,), (units,), (2, outputs)]
         if shapes != expected or self.readout.ndim != 2 or self.inputs < 0 or self.linear.dtype != bool:
-            raise ValueError(
-                f"weights, leak, linear (of bool) and clamp have shapes {shapes}, not {expected}"
-            )
+            raise ValueError(f"weights, leak, linear (of bool) and clamp have shapes {shapes}, not {expected}")
 
     @property
     def units(self) -> int:
@@ -90,7 +88,7 @@ class Member:
             raise ValueError("the state, u and y must have this member's widths, and u and y one length")
         if _plain(state) is not state:
             raise ValueError("the state must be writable, C-ordered float64, as zero_state() makes it")
-        buffer = padded(min(len(u), BLOCK_ROWS), state.shape[1])
+        buffer = unfilled(min(len(u), BLOCK_ROWS), state.shape[1])
         for start in range(0, len(u), BLOCK_ROWS):
             rows = slice(start, min(start + BLOCK_ROWS, len(u)))
             states = buffer[: rows.stop - start]
@@ -113,9 +111,7 @@ def _plain(values: Array) -> Array:
 
 def to_arrays(members: Sequence[Member]) -> State:
     """Trained members as named arrays, for a file or a checkpoint."""
-    return {
-        f"member{i}.{name}": getattr(member, name) for i, member in enumerate(members) for name in _STORED
-    }
+    return {f"member{i}.{name}": getattr(member, name) for i, member in enumerate(members) for name in _STORED}
 
 
 def from_arrays(arrays: State) -> tuple[Member, ...]:

@@ -21,8 +21,9 @@ from neuroevo.arrays import Array
 
 LANES = 8
 # A tile of the product lives in registers: TILE_ROWS rows of TILE_VECTORS vectors, or one row of ROW_VECTORS.
+# A single row waits on the cache, which is fastest when the tile spans the matrix and so reads it in order.
 TILE_ROWS = 6
-TILE_VECTORS, ROW_VECTORS = (4, 8) if binding.get_host_cpu_features().get("avx512f") else (1, 4)
+TILE_VECTORS, ROW_VECTORS = (4, 26) if binding.get_host_cpu_features().get("avx512f") else (1, 4)
 
 kernel: Any = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 """Compiles a function that Python calls."""
@@ -30,6 +31,10 @@ inner: Any = numba.njit(
     error_model="numpy", fastmath={"contract"}, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
 )
 """Compiles a function that only kernels call. It cannot allocate, and in return counts no references to views."""
+
+# glibc hands a large freed block back to the system, so each evaluation would fault its buffers in anew. But it
+# keeps all blocks up to the size of the largest that it has handed back, if that was under 32 MiB: this one.
+np.empty(31 * 2**20, np.uint8)
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _INDEX = ir.IntType(64)
@@ -65,7 +70,14 @@ def padded(rows: int, columns: int) -> Array:
     return zeros(rows, -(-columns // LANES) * LANES)
 
 
-@kernel
+def unfilled(rows: int, width: int) -> Array:
+    """As `zeros`, for a buffer that is written before it is read. NumPy asks for huge pages where Numba does not."""
+    memory = np.empty(rows * width + LANES)
+    skip = -memory.__array_interface__["data"][0] // 8 % LANES
+    return memory[skip : skip + rows * width].reshape(rows, width)
+
+
+@numba.njit(cache=True)  # It keeps the interpreter's lock, as handing that over would take longer.
 def zeros(rows: int, width: int) -> Array:
     memory = np.zeros(rows * width + LANES)
     skip = -np.int64(memory.ctypes.data) // 8 % LANES
@@ -159,9 +171,7 @@ maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">
 
 
 @intrinsic
-def _tile(
-    _: Any, a: Any, b: Any, c: Any, scale: Any, add: Any, i: Any, j: Any, rows: Any, vectors: Any
-) -> Any:
+def _tile(_: Any, a: Any, b: Any, c: Any, scale: Any, add: Any, i: Any, j: Any, rows: Any, vectors: Any) -> Any:
     """One tile of `multiply`, at c[i, j]. Each size of tile gets a loop of its own, with its sums in registers."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -175,16 +185,12 @@ def _tile(
                 switch.add_case(_INDEX(height * ROW_VECTORS + width), case)
                 builder.position_at_end(case)
                 lines = [builder.add(i, _INDEX(r)) for r in range(height)]
-                sums = [
-                    [cgutils.alloca_once(builder, _DOUBLES, zfill=True) for _ in range(width)] for _ in lines
-                ]
+                sums = [[cgutils.alloca_once(builder, _DOUBLES, zfill=True) for _ in range(width)] for _ in lines]
                 with cgutils.for_range(builder, depth) as loop:
                     start = _element(context, builder, b, right, loop.index, j)
                     terms = [builder.load(_as_vector(builder, start, v), align=8) for v in range(width)]
                     for line, slots in zip(lines, sums, strict=True):
-                        factor = _spread(
-                            builder, builder.load(_element(context, builder, a, left, line, loop.index))
-                        )
+                        factor = _spread(builder, builder.load(_element(context, builder, a, left, line, loop.index)))
                         for slot, term in zip(slots, terms, strict=True):
                             builder.store(_fused(builder, factor, term, builder.load(slot)), slot)
                 for line, slots in zip(lines, sums, strict=True):
@@ -204,9 +210,7 @@ def _fused(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.fadd(builder.fmul(a, b, flags=("contract",)), c, flags=("contract",))
 
 
-@numba.njit(
-    "void(f8[:, :], f8[:, :], f8[:, :], f8, b1)", cache=True, nogil=True, error_model="numpy", _nrt=False
-)
+@numba.njit("void(f8[:, :], f8[:, :], f8[:, :], f8, b1)", cache=True, nogil=True, error_model="numpy", _nrt=False)
 def multiply(a: Array, b: Array, c: Array, scale: float, add: bool) -> None:
     """c = scale * a @ b, plus the old c if `add`. Only `a` may be a transposed view."""
     rows, left = c.shape[0], c.shape[1] // LANES
