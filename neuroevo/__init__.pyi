@@ -20,6 +20,8 @@ from .network.model_file import load_model as load_model
 from .network.problem import Problem as Problem
 from .network.problem import Selection as Selection
 from .network.reservoir import rescaled as rescaled
+from .network.spectrum import spectral_radius as spectral_radius
+from .network.state_space import StateSpace as StateSpace
 from .network.stepping import ModelStepper as ModelStepper
 from .registry import hookimpl as hookimpl
 from .registry import load_dataset as load_dataset

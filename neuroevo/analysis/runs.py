@@ -31,14 +31,14 @@ class FreeRun(NamedTuple):
         return np.array([values[:, output] for values in (self.measured, self.simulated, self.margin)])
 
 
-def free_runs(model: Model, data: Dataset, held_out: Array) -> dict[str, list[FreeRun]]:
-    """By split. The validation runs are cut from `held_out`, as `model` may have been refitted on those rows."""
+def free_runs(model: Model, data: Dataset, held_out: Array | None) -> dict[str, list[FreeRun]]:
+    """By split. The validation runs are cut from any `held_out`, as `model` may have been refitted on those rows."""
     runs: dict[str, list[FreeRun]] = {}
     usual = half_width(model.residual_quantiles, model.usual_spread, model.usual_spread, LEVEL)
     for name, segments in data.splits.items():
         runs[name] = []
         for segment in sorted(segments):
-            if name == "validation":
+            if name == "validation" and held_out is not None:
                 measured = data.records[segment.record].y[segment.rows]
                 simulated, held_out = np.split(held_out, [len(measured)])
                 runs[name].append(FreeRun(segment, measured, simulated, np.broadcast_to(usual, measured.shape)))

@@ -9,6 +9,7 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 from neuroevo.data import scaling
 from neuroevo.data.dataset import Dataset
 from neuroevo.network.problem import Scoring
+from neuroevo.network.runs import count_rows
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,46 @@ def _thesis_defaults(data: Dataset) -> dict[str, Any]:
     }
 
 
+def _auto_space(data: Dataset) -> dict[str, BaseDistribution]:
+    rows, inputs, outputs = count_rows(data.train + data.validation), len(data.inputs), len(data.outputs)
+    return {
+        "units": IntDistribution(10, min(max(rows // 5, 30), 150), log=True),
+        "density": FloatDistribution(0.1, 1.0),
+        "spectral_radius": FloatDistribution(0.05, 1.2),
+        "input_scaling": FloatDistribution(3e-3, 2.0, log=True),
+        "feedback_scaling": FloatDistribution(1e-3, 1.0, log=True),
+        "leak_rate": FloatDistribution(0.03, 1.0, log=True),
+        "bias_scaling": FloatDistribution(0.03, 2.0, log=True),
+        "input_lags": IntDistribution(1, max(min(rows // 8, 40) // inputs, 2), log=True),
+        "output_lags": IntDistribution(0, max(12 // outputs, 2)),
+        "ridge": FloatDistribution(1e-12, 1e-1, log=True),
+        "lag_ridge": FloatDistribution(1e-10, 1e-1, log=True),
+    }
+
+
+def _auto_defaults(data: Dataset) -> dict[str, Any]:
+    plenty = AUTO.scoring.folds_for(data) == 1
+    return {
+        "optimizer": "cmaes",
+        "selector": "refine",
+        "networks": 1,
+        "population": 16,
+        "generations": 25 if plenty else 50,
+        "stage2_population": 4 if plenty else 8,
+        "stage2_generations": 30 if plenty else 16,
+    }
+
+
 THESIS = Recipe("thesis", 1, Scoring(scaling.unit_range), _thesis_space, _thesis_defaults)
-RECIPES = {recipe.name: recipe for recipe in (THESIS,)}
-DEFAULT = THESIS.name
+AUTO = Recipe(
+    "auto",
+    1,
+    Scoring(
+        scaling.standard, folds=4, clamp=3.0, settle=50, balanced=True, dead_time=True, plenty=30_000, most_rows=120_000
+    ),
+    _auto_space,
+    _auto_defaults,
+    stage1_share=0.35,
+)
+RECIPES = {recipe.name: recipe for recipe in (AUTO, THESIS)}
+DEFAULT = AUTO.name

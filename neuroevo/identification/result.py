@@ -21,6 +21,7 @@ from neuroevo.data.names import Names, as_names, match_columns
 from neuroevo.files import replacing
 from neuroevo.identification.settings import Settings
 from neuroevo.network.bands import residual_quantiles
+from neuroevo.network.dead_time import built_in
 from neuroevo.network.model import Model
 from neuroevo.network.problem import Problem, Selection
 
@@ -38,7 +39,7 @@ class Result:
     hyperparameters: dict[str, Any]
     stage1: optuna.Study
     stage2: optuna.Study
-    held_out: Array
+    held_out: Array | None
     """The free run on the validation rows, end to end, by members that were not trained on them."""
 
     @functools.cached_property
@@ -107,7 +108,7 @@ class Result:
 
     @property
     def _refitted(self) -> bool:
-        return self.settings.recipe.scoring.folds > 1
+        return self.settings.recipe.scoring.folds_for(self.data) > 1
 
     def _rendered(self, **content: Any) -> str:
         return report.render(data=self.data, verdicts=self.verdicts, cautions=self.cautions, **content)
@@ -142,7 +143,7 @@ def _python_call(settings: Settings, data: Dataset) -> list[str]:
 def model_of(selection: Selection, problem: Problem, data: Dataset) -> Model:
     residuals = np.sqrt(problem.mean_squares(selection.held_out)) * problem.output_scaling.span
     model = Model(
-        selection.members,
+        tuple(built_in(member, problem.delays) for member in selection.members),
         selection.shares,
         problem.input_scaling,
         problem.output_scaling,
@@ -150,7 +151,7 @@ def model_of(selection: Selection, problem: Problem, data: Dataset) -> Model:
         data.outputs,
         problem.input_range,
         residuals,
-        problem.scoring.settle,
+        problem.settle,
         data.sample_time,
         data.time,
         dict(data.units),

@@ -128,6 +128,6 @@ def _stage2(first: Stage1, settings: Settings, deadline: float) -> Result:
         selection = registry.find("selector", settings.selector)(SelectorContext(hyperparameters, problem, search))
     if not isinstance(selection, Selection):
         raise InputError(f"The selector {settings.selector!r} must return a Selection, as problem.train(member) does.")
-    held_out = problem.output_scaling.undo(selection.held_out[problem.validation_rows])
+    held_out = None if problem.thinned else problem.output_scaling.undo(selection.held_out[problem.validation_rows])
     model = model_of(selection, problem, data)
     return Result(model, data, settings, hyperparameters, first.study, search.journal.study, held_out)

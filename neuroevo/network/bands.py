@@ -25,9 +25,7 @@ def residual_quantiles(residuals: Array) -> Array:
     """(LEVELS, outputs), from residuals (rows, outputs) that are NaN where nothing was measured."""
     sizes = [np.abs(column[np.isfinite(column)]) for column in residuals.T]
     # At Weibull's positions, a fresh residual falls below a quantile as often as its level says.
-    return np.column_stack(
-        [np.quantile(size if len(size) else [0.0], LEVELS, method="weibull") for size in sizes]
-    )
+    return np.column_stack([np.quantile(size if len(size) else [0.0], LEVELS, method="weibull") for size in sizes])
 
 
 def normal_quantiles(scale: Array) -> Array:

@@ -106,9 +106,7 @@ def _rounding(packed: Array, units: int, y: Array) -> float:
         if np.isnan(y[-1, i]):
             feedback = len(packed) - y.shape[1] + i
             gain += np.sqrt(
-                dot(packed, READOUT + i, packed, READOUT + i)
-                * dot(packed, feedback, packed, feedback)
-                / max(units, 1)
+                dot(packed, READOUT + i, packed, READOUT + i) * dot(packed, feedback, packed, feedback) / max(units, 1)
             )
     return gain * 2.2e-16
 
@@ -122,9 +120,7 @@ def run(packed: Array, units: int, state: Array, u: Array, y: Array, rows: Array
     until it meets its first run. If some never do, they are mended in order, so the answer is always the plain one.
     """
     steps = len(rows)
-    chunks = TILE_ROWS * (
-        2 if steps >= 48 * _SHORTEST_CHUNK else 1 if steps >= TILE_ROWS * _SHORTEST_CHUNK else 0
-    )
+    chunks = TILE_ROWS * (2 if steps >= 48 * _SHORTEST_CHUNK else 1 if steps >= TILE_ROWS * _SHORTEST_CHUNK else 0)
     states, sums = zeros(max(chunks, 1), state.shape[1]), zeros(max(chunks, 1), state.shape[1])
     for b in range(len(states)):
         copy_row(state, 0, states, b, 1.0)
@@ -132,9 +128,7 @@ def run(packed: Array, units: int, state: Array, u: Array, y: Array, rows: Array
     if chunks and units:
         length, seam = steps // chunks, _rounding(packed, units, y)
         _run_chunks(packed, units, states[:], sums, u[0:], y[0:], rows[0:], length, 0.0)
-        if not _run_chunks(
-            packed, units, states[:-1], sums, u[length:], y[length:], rows[length:], length, seam
-        ):
+        if not _run_chunks(packed, units, states[:-1], sums, u[length:], y[length:], rows[length:], length, seam):
             for start in range(2 * length, chunks * length, length):
                 copy_row(rows, start - 1, states, 0, 1.0)
                 _run_chunks(packed, units, states[:1], sums, u[start:], y[start:], rows[start:], length, seam)

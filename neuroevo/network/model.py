@@ -170,19 +170,13 @@ class Model:
         states = np.array(state, dtype=float, order="C", ndmin=3)
         outputs = len(self.outputs)
         rows = rows_of(u, self.inputs, "u", self.dropped)
-        noise = (
-            np.empty((0, outputs))
-            if disturbance is None
-            else rows_of(disturbance, self.outputs, "disturbance")
-        )
+        noise = np.empty((0, outputs)) if disturbance is None else rows_of(disturbance, self.outputs, "disturbance")
         if states.shape[1:] != self._stack.shape[::2] or not np.isfinite(states).all():
             raise InputError("This state is not one of this model's. Get one from its initial_state().")
         if len(rows) not in (1, len(states)) or not np.isfinite(rows).all():
             raise InputError(f"u must hold a finite number for each of {list(self.inputs)}, and is {u!r}.")
         if noise.shape not in ((0, outputs), (len(states), outputs)) or not np.isfinite(noise).all():
-            raise InputError(
-                f"disturbance must be finite and of shape {(len(states), outputs)}, not {noise.shape}."
-            )
+            raise InputError(f"disturbance must be finite and of shape {(len(states), outputs)}, not {noise.shape}.")
         y = kernels.step(*self.compiled, states, rows, noise)
         return (states, y) if np.ndim(state) == 3 else (states[0], y[0])
 

@@ -1,24 +1,21 @@
 """Train members on a dataset's estimation rows, and score them on rows left out."""
 
 import dataclasses
-import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from neuroevo.arrays import Array
+from neuroevo.arrays import Array, State
 from neuroevo.data.dataset import Dataset
-from neuroevo.data.record import Segment
 from neuroevo.data.scaling import Scaling
-from neuroevo.network import reservoir
-from neuroevo.network.member import Member, settled
+from neuroevo.network import dead_time, reservoir, runs
+from neuroevo.network.member import Member, from_arrays, settled, to_arrays
 from neuroevo.network.readout import Pseudoinverse, Ridge
+from neuroevo.network.runs import ALWAYS_TRAINED, Piece, Run
 from neuroevo.network.simd import padded
-
-ALWAYS_TRAINED = -1
 
 
 @dataclass(frozen=True)
@@ -34,26 +31,15 @@ class Scoring:
     """A run first holds its first row for this many steps."""
     balanced: bool = False
     """Weigh the outputs' errors as scaled, so that their units do not matter."""
+    dead_time: bool = False
+    """Look for dead time, and give the networks a delayed copy of each input that has it."""
+    plenty: float = np.inf
+    """With more estimation rows than this, the validation rows alone are scored, whatever `folds` is."""
+    most_rows: float = np.inf
+    """Well past this many estimation rows, which is above `plenty`, blocks of that many in all stand for them."""
 
-
-class Piece(NamedTuple):
-    """Rows [start, stop) of a run, and the fold that leaves them out."""
-
-    start: int
-    stop: int
-    fold: int
-    validation: bool
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    """Unbroken scaled rows, which a network starts on from its zero state. Rows in no piece are warm-up."""
-
-    u: Array
-    y: Array
-    fed: Array
-    """`y` as training feeds it back: a missing value holds the one before."""
-    pieces: tuple[Piece, ...]
+    def folds_for(self, data: Dataset) -> int:
+        return self.folds if runs.count_rows(data.train + data.validation) <= self.plenty else 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,30 +64,37 @@ class Selection:
             np.sum([part.held_out * share for part, share in used], axis=0),
         )
 
+    def get_state(self) -> State:
+        """As named arrays, for a stepper's checkpoint."""
+        return {"shares": self.shares, "held_out": self.held_out, **to_arrays(self.members)}
+
+    @staticmethod
+    def from_state(state: State) -> "Selection":
+        return Selection(from_arrays(state), state["shares"], state["held_out"])
+
 
 class Problem:
     """The objective of both stages. It holds no test row, and can be sent to a worker."""
 
     def __init__(self, data: Dataset, scoring: Scoring) -> None:
         self.scoring = scoring
-        self.inputs, self.outputs = len(data.inputs), len(data.outputs)
-        groups = _pieces(data, scoring.folds)
-        spans = [
-            (data.records[r], slice(first, first + pieces[-1].stop)) for (r, first), pieces in groups.items()
-        ]
-        u = np.concatenate([record.u[rows] for record, rows in spans])
-        y = np.concatenate([record.y[rows] for record, rows in spans])
+        self.folds = scoring.folds_for(data)
+        groups = runs.cut(data.train, data.validation, self.folds)
+        u, y = (np.concatenate(parts) for parts in zip(*_rows(data, groups), strict=True))
         self.input_scaling, self.output_scaling = scoring.scaling(u), scoring.scaling(y)
         self.input_range = np.array([u.min(axis=0), u.max(axis=0)])
         low, high = self.output_scaling.apply(np.array([np.nanmin(y, axis=0), np.nanmax(y, axis=0)]))
         self.clamp = (low + high) / 2 + np.outer([-0.5, 0.5], np.maximum(high - low, 1e-9)) * scoring.clamp
-        self.runs = tuple(
-            self._run(record.u[rows], record.y[rows], pieces)
-            for (record, rows), pieces in zip(spans, groups.values(), strict=True)
-        )
-        self.scored = [
-            (run, piece) for run in self.runs for piece in run.pieces if piece.fold != ALWAYS_TRAINED
-        ]
+        share = scoring.most_rows / runs.count_rows(data.train + data.validation)
+        self.thinned = share < 0.8
+        if self.thinned:
+            groups = runs.cut(runs.thinned(data.train, share), runs.thinned(data.validation, share), self.folds)
+        scaled = [(self.input_scaling.apply(u), self.output_scaling.apply(y)) for u, y in _rows(data, groups)]
+        self.delays = dead_time.find([(u, runs.held(y)) for u, y in scaled]) if scoring.dead_time else ()
+        self.inputs, self.outputs = len(data.inputs) + len(self.delays), len(data.outputs)
+        self.settle = scoring.settle + max((delay for _, delay in self.delays), default=0)
+        self.runs = tuple(self._run(*rows, pieces) for rows, pieces in zip(scaled, groups.values(), strict=True))
+        self.scored = [(run, piece) for run in self.runs for piece in run.pieces if piece.fold != ALWAYS_TRAINED]
         self.targets = np.concatenate([run.y[piece.start : piece.stop] for run, piece in self.scored])
         """The scaled outputs of the scored pieces, end to end."""
         self.validation_rows = np.repeat(
@@ -118,10 +111,9 @@ class Problem:
         self._weights = (np.full_like(span, span.mean()) if scoring.balanced else span) / self.outputs
 
     def _run(self, u: Array, y: Array, pieces: list[Piece]) -> Run:
-        shift = self.scoring.settle
-        u, y = settled(self.input_scaling.apply(u), shift), settled(self.output_scaling.apply(y), shift)
-        moved = tuple(piece._replace(start=piece.start + shift, stop=piece.stop + shift) for piece in pieces)
-        return Run(u, y, _held(y), moved)
+        u, y = settled(dead_time.with_copies(u, self.delays), self.settle), settled(y, self.settle)
+        moved = tuple(p._replace(start=p.start + self.settle, stop=p.stop + self.settle) for p in pieces)
+        return Run(u, y, runs.held(y), moved)
 
     def draw(self, hyperparameters: Mapping[str, Any], rng: np.random.Generator) -> Member:
         """A random, untrained network."""
@@ -146,12 +138,19 @@ class Problem:
         trained = self._fitted(member, sums, without=None)
         return Selection((trained,), np.ones((1, self.outputs)), self._held_out(member, sums, starts))
 
+    def free_run(self, members: Sequence[Member]) -> Array:
+        """The run over `targets` of trained members, one for each fold, each from the measured rows before a piece."""
+        parts = []
+        for run, (start, stop, fold, _) in self.scored:
+            state = members[fold].zero_state()
+            members[fold].run(state, run.u[:start], run.y[:start])
+            parts.append(members[fold].run(state, run.u[start:stop]))
+        return np.concatenate(parts)
+
     def _observe(self, member: Member) -> tuple[list[dict[int, Array]], list[Array]]:
         """Run with measured feedback. Returns each output group's sums by fold, and each scored piece's first state."""
         add, width = _solver(member).add, member.packed.shape[1]
-        sums: list[dict[int, Array]] = [
-            defaultdict(lambda: padded(width, width)) for _ in self._output_groups
-        ]
+        sums: list[dict[int, Array]] = [defaultdict(lambda: padded(width, width)) for _ in self._output_groups]
         starts = []
         for run in self.runs:
             state, at = member.zero_state(), 0
@@ -161,14 +160,12 @@ class Problem:
                 at = start
                 if fold != ALWAYS_TRAINED:
                     starts.append(state.copy())
-                    if self.scoring.folds == 1:
+                    if self.folds == 1:
                         continue
                 at = stop
                 for rows, states in member.blocks(state, run.u[start:stop], run.fed[start:stop]):
                     for group, by_fold in zip(self._output_groups, sums, strict=True):
-                        seen = (
-                            slice(None) if run.fed is run.y else ~np.isnan(run.y[start:stop][rows, group[0]])
-                        )
+                        seen = slice(None) if run.fed is run.y else ~np.isnan(run.y[start:stop][rows, group[0]])
                         add(by_fold[fold], states[seen].copy() if len(sums) > 1 else states[seen])
         return sums, starts
 
@@ -180,43 +177,15 @@ class Problem:
         return dataclasses.replace(member, readout=readout)
 
     def _held_out(self, member: Member, sums: list[dict[int, Array]], starts: list[Array]) -> Array:
-        fitted = [self._fitted(member, sums, without=fold) for fold in range(self.scoring.folds)]
+        fitted = [self._fitted(member, sums, without=fold) for fold in range(self.folds)]
         pairs = zip(self.scored, starts, strict=True)
-        return np.concatenate(
-            [fitted[fold].run(state, run.u[a:b]) for (run, (a, b, fold, _)), state in pairs]
-        )
+        return np.concatenate([fitted[fold].run(state, run.u[a:b]) for (run, (a, b, fold, _)), state in pairs])
 
 
 def _solver(member: Member) -> Pseudoinverse | Ridge:
     return Pseudoinverse() if member.ridge is None else Ridge(member.ridge)
 
 
-def _held(y: Array) -> Array:
-    """`y` with each gap holding the value before it, or the first one there is. The same array if it has no gap."""
-    seen = ~np.isnan(y)
-    if seen.all():
-        return y
-    source = np.maximum.accumulate(np.where(seen, np.arange(len(y))[:, None], seen.argmax(axis=0)), axis=0)
-    return np.nan_to_num(np.take_along_axis(y, source, axis=0))
-
-
-def _pieces(data: Dataset, folds: int) -> dict[tuple[int, int], list[Piece]]:
-    """The pieces of each run, by its record and first row. Folds are equal blocks of the estimation rows."""
-    segments: list[tuple[Segment, bool]] = sorted(
-        [(segment, False) for segment in data.train] + [(segment, True) for segment in data.validation]
-    )
-    total = sum(segment.stop - segment.start for segment, _ in segments)
-    runs, passed = defaultdict(list), 0
-    for segment, validation in segments:
-        length = segment.stop - segment.start
-        edges = {0, length} | {
-            edge for k in range(folds) if 0 < (edge := k * total // folds - passed) < length
-        }
-        for a, b in itertools.pairwise(sorted(edges)):
-            block = (passed + (a + b) // 2) * folds // total
-            fold = block if folds > 1 or validation else ALWAYS_TRAINED
-            runs[segment.record, segment.first].append(
-                Piece(segment.warmup + a, segment.warmup + b, fold, validation)
-            )
-        passed += length
-    return runs
+def _rows(data: Dataset, groups: Mapping[tuple[int, int], list[Piece]]) -> list[tuple[Array, Array]]:
+    spans = [(data.records[r], slice(first, first + pieces[-1].stop)) for (r, first), pieces in groups.items()]
+    return [(record.u[rows], record.y[rows]) for record, rows in spans]

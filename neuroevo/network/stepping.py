@@ -51,9 +51,7 @@ class ModelStepper:
         model = self.model
         row = rows_of(y, model.outputs, "y")
         if len(row) != 1 or any(map(math.isinf, row.tolist()[0])):
-            raise InputError(
-                f"y must hold one number or NaN for each of {list(model.outputs)}, and is {y!r}."
-            )
+            raise InputError(f"y must hold one number or NaN for each of {list(model.outputs)}, and is {y!r}.")
         state, scaled = self._states[0], model.output_scaling.apply(row)
         state[self._fed_back] = np.where(np.isnan(scaled), state[self._fed_back], scaled)
         self._waiting = False

@@ -20,17 +20,13 @@ class Genome:
         self.problem, self.network, self.radius = problem, network, radius
         self.units = int(np.sum(~network.linear))
         connections = np.flatnonzero(network.weights[: self.units, : self.units])
-        self.connections = (
-            connections if len(connections) else np.zeros(1, int)
-        )  # A tiny, sparse draw may have none.
+        self.connections = connections if len(connections) else np.zeros(1, int)  # A tiny, sparse draw may have none.
 
     def member(self, genes: np.ndarray) -> ne.Member:
         recurrent = np.zeros(self.units**2)
         recurrent[self.connections] = genes - 0.5
         weights = self.network.weights.copy()
-        weights[: self.units, : self.units] = ne.rescaled(
-            recurrent.reshape(self.units, self.units), self.radius
-        )
+        weights[: self.units, : self.units] = ne.rescaled(recurrent.reshape(self.units, self.units), self.radius)
         return dataclasses.replace(self.network, weights=weights)
 
     def __call__(self, genes: np.ndarray) -> float:

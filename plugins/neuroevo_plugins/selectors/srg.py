@@ -14,9 +14,7 @@ _BLOCK = 4_096
 def select(context: ne.SelectorContext) -> ne.Selection:
     """Of the same ten networks, keep the one whose states lie as far apart as their inputs do."""
     members = [context.draw(index) for index in range(CANDIDATES)]
-    measures = context.compare(
-        members, functools.partial(_measure, context.problem, neighbours(context.problem))
-    )
+    measures = context.compare(members, functools.partial(_measure, context.problem, neighbours(context.problem)))
     return context.problem.train(members[measures["srg"].argmin()])
 
 

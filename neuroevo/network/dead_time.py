@@ -1,0 +1,77 @@
+"""Dead time: find it, give a network delayed copies of its inputs, and build those into the trained network."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from neuroevo.arrays import Array
+from neuroevo.network.member import Member
+
+Delays = tuple[tuple[int, int], ...]
+"""Pairs of an input's position and a number of rows."""
+SHORTEST, LONGEST = 6, 200  # A network's own memory covers what is shorter.
+_LAGS = 4
+_MOST_ROWS = 8_000
+_EVIDENCE = 35.0  # Twice a log-likelihood ratio. Chance alone, over all the delays tried, reaches about 20.
+
+
+def find(records: Sequence[tuple[Array, Array]]) -> Delays:
+    """For each input, the delay at which it serves a short ARX model of (u, y) clearly better than at none."""
+    longest = min(LONGEST, max(len(u) for u, _ in records) // 6)
+    windows, room = [], _MOST_ROWS
+    for u, y in records:
+        if len(u) > 2 * (longest + _LAGS) and room > 0:
+            windows.append(np.lib.stride_tricks.sliding_window_view(np.hstack([u, y]), longest + _LAGS, axis=0)[:room])
+            room -= len(windows[-1])
+    if longest <= SHORTEST or not windows:
+        return ()
+    lagged, inputs = np.concatenate(windows)[:, :, ::-1], records[0][0].shape[1]  # (rows, signals, lag)
+    spans = np.arange(longest + 1)[:, None] + np.arange(_LAGS)
+    delays = []
+    for i in range(inputs):
+        others = np.delete(lagged[:, :inputs, :SHORTEST], i, axis=1), lagged[:, inputs:, 1 : SHORTEST + 1]
+        known = np.hstack([np.ones((len(lagged), 1)), *(part.reshape(len(lagged), -1) for part in others)])
+        if len(known) < 3 * known.shape[1]:
+            break
+        basis = np.linalg.qr(known)[0]
+        errors, news = (part - basis @ (basis.T @ part) for part in (lagged[:, inputs:, 0], lagged[:, i]))
+        gram, products = news.T @ news + 1e-9 * len(news) * np.eye(news.shape[1]), news.T @ errors
+        solved = np.linalg.solve(gram[spans[:, :, None], spans[:, None]], products[spans])
+        left = np.sum(errors**2, axis=0) - np.sum(solved * products[spans], axis=1)  # (delays, outputs)
+        left = np.maximum(left, 1e-12 * len(errors))
+        gains = np.log(left[:SHORTEST].min(axis=0) / left).max(axis=1)
+        # On a long record chance is easy to beat, so the delay must also explain a real share.
+        if gains.max() > max(0.05, _EVIDENCE / len(errors)):
+            delays.append((i, int(gains.argmax()) - 1))
+    return tuple(delays)
+
+
+def with_copies(u: Array, delays: Delays) -> Array:
+    """`u`, and then a delayed copy for each of `delays`, which begins by holding the first row."""
+    rows = np.arange(len(u))
+    return np.column_stack([u, *(u[np.maximum(rows - delay, 0), i] for i, delay in delays)]) if delays else u
+
+
+def built_in(member: Member, delays: Delays) -> Member:
+    """A member that was trained `with_copies`, as one that takes the plain inputs and delays them in linear units."""
+    if not delays:
+        return member
+    units, inputs = member.units, member.inputs - len(delays)
+    # A register's units hold u(k) to u(k - delay). The weights see them a step later than the readout does.
+    firsts = units + np.cumsum([0] + [delay + 1 for _, delay in delays])
+    size, ends = firsts[-1], firsts[1:] - 1
+    plain = np.r_[:units, size : size + inputs]
+    rest = size + inputs + np.arange(1 + member.outputs)
+    weights, readout = np.zeros((size, rest[-1] + 1)), np.zeros((member.outputs, rest[0] + 1))
+    weights[:units, np.r_[plain, ends - 1, rest]] = member.weights
+    readout[:, np.r_[plain, ends, rest[0]]] = member.readout
+    for first, (i, delay) in zip(firsts, delays, strict=False):
+        shift_register(weights, first, delay + 1, size + i, 1)
+    added = np.ones(size - units)
+    return Member(weights, np.r_[member.leak, added], np.r_[member.linear, added > 0], readout, member.clamp)
+
+
+def shift_register(weights: Array, first: int, length: int, source: int, signals: int) -> None:
+    """Make `length` units from `first` on hold the `signals` columns at `source`, then older and older ones."""
+    index = np.arange(length)
+    weights[first + index, np.where(index < signals, source, first - signals) + index] = 1.0

@@ -1,0 +1,79 @@
+"""Cut a dataset's estimation rows into runs, and those into the pieces that train and that score."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroevo.arrays import Array
+from neuroevo.data.record import Segment
+
+ALWAYS_TRAINED = -1
+_BLOCKS, _BLOCK_WARMUP = 10, 1_000
+
+
+class Piece(NamedTuple):
+    """Rows [start, stop) of a run, and the fold that leaves them out."""
+
+    start: int
+    stop: int
+    fold: int
+    validation: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Unbroken scaled rows, which a network starts on from its zero state. Rows in no piece are warm-up."""
+
+    u: Array
+    y: Array
+    fed: Array
+    """`y` as training feeds it back: a missing value holds the one before."""
+    pieces: tuple[Piece, ...]
+
+
+def count_rows(segments: Sequence[Segment]) -> int:
+    return sum(segment.stop - segment.start for segment in segments)
+
+
+def held(y: Array) -> Array:
+    """`y` with each gap holding the value before it, or the first one there is. The same array if it has no gap."""
+    seen = ~np.isnan(y)
+    if seen.all():
+        return y
+    source = np.maximum.accumulate(np.where(seen, np.arange(len(y))[:, None], seen.argmax(axis=0)), axis=0)
+    return np.nan_to_num(np.take_along_axis(y, source, axis=0))
+
+
+def thinned(segments: Sequence[Segment], share: float) -> list[Segment]:
+    """About `share` of the rows of `segments`, in blocks that are spread evenly over them."""
+    total, passed, kept = count_rows(segments), 0, []
+    length = int(total * share / _BLOCKS) + 1
+    starts = np.linspace(0, total - length, _BLOCKS).astype(int).tolist()
+    for segment in sorted(segments):
+        for block in starts:
+            start = segment.start + block - passed
+            start, stop = max(start, segment.start), min(start + length, segment.stop)
+            if start < stop:
+                kept.append(Segment(segment.record, start, stop, min(start - segment.first, _BLOCK_WARMUP)))
+        passed += segment.stop - segment.start
+    return kept
+
+
+def cut(train: Sequence[Segment], validation: Sequence[Segment], folds: int) -> dict[tuple[int, int], list[Piece]]:
+    """The pieces of each run, by its record and first row. Folds are equal blocks of the estimation rows."""
+    segments = sorted([(segment, False) for segment in train] + [(segment, True) for segment in validation])
+    total = count_rows([*train, *validation])
+    runs, passed = defaultdict(list), 0
+    for segment, validates in segments:
+        length = segment.stop - segment.start
+        edges = {0, length} | {edge for k in range(folds) if 0 < (edge := k * total // folds - passed) < length}
+        for a, b in itertools.pairwise(sorted(edges)):
+            block = (passed + (a + b) // 2) * folds // total
+            fold = block if folds > 1 or validates else ALWAYS_TRAINED
+            runs[segment.record, segment.first].append(Piece(segment.warmup + a, segment.warmup + b, fold, validates))
+        passed += length
+    return runs
