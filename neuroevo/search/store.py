@@ -1,6 +1,7 @@
 """A database of Optuna studies, with tables of our own for their checkpoints."""
 
 import contextlib
+import logging
 import os
 import re
 import zlib
@@ -19,6 +20,11 @@ FORMAT = 1
 _BUSY_SECONDS = 600
 _SMALLEST_PAGE = 512
 _ELSEWHERE = "Choose another storage or output folder."
+
+# SQLAlchemy logs a traceback if Ctrl-C comes while it closes a connection, and then raises it all the same.
+logging.getLogger("sqlalchemy.pool.impl.QueuePool").addFilter(
+    lambda record: not record.exc_info or record.exc_info[0] is not KeyboardInterrupt
+)
 
 _TABLES = sql.MetaData()
 _FORMAT = sql.Table("neuroevo_format", _TABLES, sql.Column("version", sql.Integer, nullable=False))

@@ -25,6 +25,7 @@ PARTS = {
         overheads.workers,
         against_peers.simulate,
         overheads.rows,
+        overheads.genes,
         overheads.start,
         overheads.tasks,
     )

@@ -22,6 +22,7 @@ from measuring import Row, settings, stage1, target, timed
 import neuroevo as ne
 from neuroevo import registry
 from neuroevo.search import executors, loop
+from neuroevo.search.journal import Journal
 from neuroevo.search.workers import mapping
 
 
@@ -84,9 +85,12 @@ def _repeated_silverbox(times: int, seed: int) -> tuple[float, float]:
     budget = {"generations": 1, "population": 2, "networks": 1, "seed": seed}
     stage1(silverbox, space={"units": 2}, **budget)
     seconds, _ = stage1(data, space={"units": 400}, **budget)
-    # getrusage would report the peak of the process that started this one.
-    peak = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]
-    return seconds, 1024 * int(peak) - u.nbytes - y.nbytes
+    return seconds, _peak_bytes() - u.nbytes - y.nbytes
+
+
+def _peak_bytes() -> int:
+    """Of this process. getrusage would include the one that started it."""
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0])
 
 
 def rows(seed: int) -> Iterator[Row]:
@@ -96,6 +100,26 @@ def rows(seed: int) -> Iterator[Row]:
     yield target("Ten times Silverbox's rows: time", f"{long / short:.1f}×", "12×", long / short <= 12)
     what = "Ten times Silverbox's rows: memory beyond the data, Python included"
     yield target(what, f"{memory / 1e9:.2f} GB", "1 GB", memory < 1e9)
+
+
+def _resumed_genome(name: str, seed: int) -> tuple[int, float]:
+    """The peak bytes of one generation and, in a second call, another; and the seconds of the longest save."""
+    small = {"space": {"units": 500, "density": 1}, "generations": 1, "population": 2, "networks": 1, "seed": seed}
+    saving: list[float] = []
+    with settings(**small) as options, mock.patch.object(Journal, "save", _clocked(Journal.save, saving)):
+        for generations in (1, 2):
+            budget = {"stage2_optimizer": name, "stage2_population": 75, "stage2_generations": generations}
+            ne.identify(ne.load_dataset("dryer"), **options, **budget)
+    return _peak_bytes(), max(saving)
+
+
+def genes(seed: int) -> Iterator[Row]:
+    """`optimize` at 250,000 genes, in the thesis' largest population."""
+    for name in ("qiea", "cmaes"):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            memory, seconds = pool.submit(_resumed_genome, name, seed).result()
+        what = f"`{name}` at 250,000 genes and a population of 75, with a resume"
+        yield target(what, f"{memory / 1e9:.2f} GB; {seconds:.2f} s a save", "2 GB", memory < 2e9)
 
 
 def start(seed: int) -> Iterator[Row]:

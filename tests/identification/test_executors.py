@@ -16,7 +16,7 @@ from search import measured
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")
-    # Unless it is given an address, the scheduler's HTTP server listens on every interface.
+    # The scheduler serves HTTP even without a dashboard, and by default on every interface.
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
