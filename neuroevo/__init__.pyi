@@ -1,4 +1,7 @@
 from .analysis.metrics import Scores as Scores
+from .analysis.statistics import rank_tests as rank_tests
+from .comparison.api import compare as compare
+from .comparison.results import Comparison as Comparison
 from .data.dataset import Dataset as Dataset
 from .data.dataset import Record as Record
 from .data.dataset import Segment as Segment
@@ -7,6 +10,7 @@ from .data.reading import read as read
 from .data.reading import read_records as read_records
 from .errors import InputError as InputError
 from .errors import NeuroevoWarning as NeuroevoWarning
+from .exporting import export as export
 from .identification.result import Result as Result
 from .identification.selector import SelectorContext as SelectorContext
 from .identification.stages import Stage1 as Stage1
@@ -20,6 +24,7 @@ from .network.model_file import load_model as load_model
 from .network.problem import Problem as Problem
 from .network.problem import Selection as Selection
 from .network.reservoir import rescaled as rescaled
+from .network.separation import Separation as Separation
 from .network.spectrum import spectral_radius as spectral_radius
 from .network.state_space import StateSpace as StateSpace
 from .network.stepping import ModelStepper as ModelStepper

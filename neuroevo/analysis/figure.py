@@ -89,6 +89,10 @@ class Figure:
     y_range: tuple[float, float] | None = None
     log: bool = False
     size: tuple[int, int] = (520, 250)
+    x_range: tuple[float, float] | None = None
+    log_x: bool = False
+    rows: tuple[str, ...] = ()
+    """Names for the y axis in place of numbers, at 0, -1, -2 and so on."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an SVG file."""
@@ -97,7 +101,12 @@ class Figure:
 
     def svg(self) -> str:
         """The drawing, whose size does not grow with the number of points."""
-        (width, height), (x, y) = self.size, self._axes()
+        width, height = self.size
+        start = min(max([_LEFT, *(math.ceil(len(printable(row)) * _LETTER) + 12 for row in self.rows)]), width // 2)
+        legend, top = self._legend(start)
+        x, y = self._axes(width - start - _RIGHT, height - _TOP - _BOTTOM)
+        height += top - _TOP
+        ticks = {-float(i): row for i, row in enumerate(self.rows) if row} or y.ticks(40)
         shades = {
             f'<rect x="{(left := x.place(span.start)):.0f}" width="{np.ceil(x.place(span.stop) - left):.0f}" '
             f'height="{y.pixels}" fill="{span.colour}"/>': None
@@ -109,54 +118,61 @@ class Figure:
                 f'viewBox="0 0 {width} {height}" role="img" font-family="system-ui,sans-serif" font-size="11.5" '
                 f'fill="{INK}"><title>{_escaped(self.title)}</title>',
                 f'<rect width="{width}" height="{height}" fill="#fff"/>',
-                _text(_LEFT, 16, self.title, x.pixels / 1.15, 'font-size="13" font-weight="600"'),
-                *self._legend(),
-                f'<svg x="{_LEFT}" y="{_TOP}" width="{x.pixels}" height="{y.pixels}">',
+                _text(start, 16, self.title, x.pixels / 1.15, 'font-size="13" font-weight="600"'),
+                *legend,
+                f'<svg x="{start}" y="{top}" width="{x.pixels}" height="{y.pixels}">',
                 *shades,
-                *(f'<path d="M0 {y.pixels - y.place(v):.0f}.5H{x.pixels}" stroke="#0001"/>' for v in y.ticks(40)),
+                *(f'<path d="M0 {y.pixels - y.place(v):.0f}.5H{x.pixels}" stroke="#0001"/>' for v in ticks),
                 *(_drawn(series, x, y) for series in self.series),
                 f'<rect width="{x.pixels}" height="{y.pixels}" fill="none" stroke="{FAINT}"/></svg>',
-                *self._labels(x, y),
+                *self._labels(x, y, ticks, start, top),
                 "</svg>",
             ]
         )
 
     _repr_svg_ = svg
 
-    def _axes(self) -> tuple[_Axis, _Axis]:
-        across = extent(*(series.x for series in self.series))
+    def _axes(self, width: int, height: int) -> tuple[_Axis, _Axis]:
+        across = self.x_range or extent(*(series.x for series in self.series))
         low, high = self.y_range or extent(*(v for s in self.series for v in (s.y, s.high) if v is not None))
         log = self.log and low > 0
         pad = (high / low) ** 0.06 if log else 0.06 * (high - low)
         low, high = (low / pad, high * pad) if log else (low - pad, high + pad)
-        return _Axis(*across, self.size[0] - _LEFT - _RIGHT), _Axis(low, high, self.size[1] - _TOP - _BOTTOM, log)
+        if self.rows:
+            low, high = 0.4 - len(self.rows), 0.6
+        return _Axis(*across, width, self.log_x and across[0] > 0), _Axis(low, high, height, log)
 
-    def _labels(self, x: _Axis, y: _Axis) -> Iterator[str]:
-        bottom = _TOP + y.pixels
+    def _labels(self, x: _Axis, y: _Axis, ticks: dict[float, str], start: int, top: int) -> Iterator[str]:
+        bottom = top + y.pixels
         yield '<g text-anchor="end">'
-        for value, label in y.ticks(40).items():
-            yield _text(_LEFT - 5, bottom + 4 - float(y.place(value)), label)
+        for value, label in ticks.items():
+            yield _text(start - 5, bottom + 4 - float(y.place(value)), label, start - 5 if self.rows else math.inf)
         yield '</g><g text-anchor="middle">'
         for value, label in x.ticks(90).items():
-            at = _LEFT + float(x.place(value))
+            at = start + float(x.place(value))
             yield f'<path d="M{at:.0f} {bottom}v4" stroke="{FAINT}"/>'
             yield _text(min(at, self.size[0] - len(label) * _LETTER / 2), bottom + 17, label)
-        yield _text(_LEFT + x.pixels / 2, bottom + 34, self.x_label, x.pixels)
-        yield _text(-_TOP - y.pixels / 2, 11, self.y_label, y.pixels + 2 * _BOTTOM, 'transform="rotate(-90)"')
+        yield _text(start + x.pixels / 2, bottom + 34, self.x_label, x.pixels)
+        yield _text(-top - y.pixels / 2, 11, self.y_label, y.pixels + 2 * _BOTTOM, 'transform="rotate(-90)"')
         yield "</g>"
 
-    def _legend(self) -> Iterator[str]:
+    def _legend(self, start: int) -> tuple[list[str], int]:
+        """Its parts, and where the plot begins below them."""
         entries = {s.label: (s.colour, s.style) for s in self.series if s.label}
-        at = float(_LEFT)
+        parts, at, top = [], float(start), _TOP
         for label, (colour, style) in (entries | {s.label: (s.colour, "span") for s in self.spans}).items():
+            if at > start and at + 21 + _LETTER * len(label) > self.size[0]:
+                at, top = start, top + 16
             if style in _STROKES:
                 shape = "m8 0h0" if style == "dots" else "h16"
-                yield f'<path d="M{at:.0f} 35{shape}" stroke="{colour}" stroke-linecap="round" {_STROKES[style]}/>'
+                paint = f'stroke="{colour}" stroke-linecap="round" {_STROKES[style]}'
+                parts.append(f'<path d="M{at:.0f} {top - 15}{shape}" {paint}/>')
             else:
                 paint = 'fill-opacity=".2"' if style == "band" else 'stroke="#0003"'
-                yield f'<path d="M{at:.0f} 30h16v10h-16z" fill="{colour}" {paint}/>'
-            yield _text(at + 21, 39, label)
+                parts.append(f'<path d="M{at:.0f} {top - 20}h16v10h-16z" fill="{colour}" {paint}/>')
+            parts.append(_text(at + 21, top - 11, label, self.size[0] - start - 21))
             at += 40 + _LETTER * len(label)
+        return parts, top
 
 
 def extent(*arrays: Array) -> tuple[float, float]:

@@ -1,8 +1,8 @@
-"""The report, as one HTML page that needs no network and runs no script."""
+"""Reports, each one HTML page that needs no network and runs no script."""
 
 import functools
 import math
-from importlib import metadata, resources
+from importlib import metadata
 from typing import Any
 
 import jinja2
@@ -11,8 +11,9 @@ from neuroevo.analysis.text import number, percent, printable
 
 
 @functools.cache
-def _template() -> jinja2.Template:
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("neuroevo", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
@@ -20,7 +21,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"number": number, "percent": percent, "count": "{:,}".format, "bar": _bar}
-    return environment.from_string(resources.files(__package__).joinpath("report.html").read_text("utf-8"))
+    return environment
 
 
 def _bar(error: float, errors: dict[str, float]) -> str:
@@ -29,6 +30,8 @@ def _bar(error: float, errors: dict[str, float]) -> str:
     return f"{min(100 * error / longest, 100):.1f}" if 0 < longest < math.inf else "0"
 
 
-def render(page: bool, **content: Any) -> str:
+def render(page: bool, template: str = "analysis/report.html", **content: Any) -> str:
     """The whole page, or else its first screen as a fragment for a notebook."""
-    return _template().render(page=page, version=metadata.version("neuroevo-sysid"), **content)
+    return (
+        _environment().get_template(template).render(page=page, version=metadata.version("neuroevo-sysid"), **content)
+    )

@@ -11,7 +11,7 @@ import click
 
 import neuroevo as ne
 from neuroevo.analysis.text import number, percent, without_passwords
-from neuroevo.cli.options import DEFAULT_OUT, assignments, file_options, given, together, value_of
+from neuroevo.cli.options import assignments, file_options, given, out_option, together, value_of
 from neuroevo.cli.output import check_writable
 from neuroevo.cli.terminal import say, say_notes, say_table
 
@@ -51,11 +51,7 @@ data_options = together(
     click.option("--name", help="What to call the data in the studies and the report."),
     file_options,
 )
-search_options = together(
-    click.option("--recipe", metavar="NAME", help="auto or thesis."),
-    click.option("--optimizer", metavar="NAME", help="Stage 1's. `neuroevo plugins` lists them."),
-    click.option("--selector", metavar="NAME", help="How stage 2 chooses the network."),
-    click.option("--seed", type=int, help="One seed gives one model (default 0)."),
+budget_options = together(
     click.option("--time-limit", type=float, metavar="SECONDS", help="Stop then, with the best so far."),
     click.option("--generations", type=int, help="Of stage 1."),
     click.option("--population", type=int, help="Of stage 1."),
@@ -72,11 +68,12 @@ search_options = together(
     click.option("--stage2-generations", type=int, help="Of stage 2."),
     click.option("--stage2-population", type=int, help="Of stage 2."),
     _keywords("--stage2-optimizer-option", "For stage 2's optimizer; repeatable."),
-    click.option("--workers", type=int, help="Threads. By default, one for each core."),
+    click.option("--workers", type=int, help="Cores to use. By default, all."),
     click.option("--storage", metavar="URL", help="A database for the studies, instead of OUT/studies.db."),
     click.option("--progress/--no-progress", default=None, help="By default, shown after a second."),
+    click.option("--scheduler", metavar="ADDRESS", help="Evaluate on this Dask cluster."),
 )
-_DATA = {parameter.name for parameter in click.command()(data_options(lambda: None)).params}
+DATA = {parameter.name for parameter in click.command()(data_options(lambda: None)).params}
 
 
 class _Recorded(click.Command):
@@ -89,17 +86,14 @@ class _Recorded(click.Command):
 
 @click.command("identify", cls=_Recorded)
 @click.argument("source", nargs=-1, required=True)
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    default=DEFAULT_OUT,
-    show_default=True,
-    help="The folder for studies.db, model.npz and report.html.",
-)
+@out_option("studies.db, model.npz and report.html")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 @data_options
-@search_options
-@click.option("--scheduler", metavar="ADDRESS", help="Evaluate on this Dask cluster.")
+@click.option("--recipe", metavar="NAME", help="auto or thesis.")
+@click.option("--optimizer", metavar="NAME", help="Stage 1's. `neuroevo plugins` lists them.")
+@click.option("--selector", metavar="NAME", help="How stage 2 chooses the network.")
+@click.option("--seed", type=int, help="One seed gives one model (default 0).")
+@budget_options
 def command(source: tuple[str, ...], out: Path, as_json: bool, scheduler: str | None, **options: Any) -> None:
     """Find a simulator, and report whether to trust it.
 
@@ -113,9 +107,9 @@ def command(source: tuple[str, ...], out: Path, as_json: bool, scheduler: str | 
     model, report, studies = out / "model.npz", out / "report.html", out / "studies.db"
     for path in (model, report, studies):
         check_writable(path, source + options["test"])
-    data = _data(source, given({name: options.pop(name) for name in _DATA}))
+    data = load_data(source, given({name: options.pop(name) for name in DATA}))
     say_notes(data.notes)
-    with _cluster(scheduler) as executor:
+    with cluster(scheduler) as executor:
         result = ne.identify(data, executor=executor, **{"storage": studies} | given(options))
     out.mkdir(parents=True, exist_ok=True)
     result.model.save(model)
@@ -153,7 +147,7 @@ def _summarise(result: "ne.Result", err: bool) -> None:
     say("", err)
 
 
-def _data(source: tuple[str, ...], options: dict[str, Any]) -> "ne.Dataset":
+def load_data(source: tuple[str, ...], options: dict[str, Any]) -> "ne.Dataset":
     from neuroevo import registry
     from neuroevo.errors import unknown
 
@@ -173,7 +167,7 @@ def _data(source: tuple[str, ...], options: dict[str, Any]) -> "ne.Dataset":
     return ne.read(source, **options)
 
 
-def _cluster(address: str | None) -> contextlib.AbstractContextManager[Any]:
+def cluster(address: str | None) -> contextlib.AbstractContextManager[Any]:
     if address is None:
         return contextlib.nullcontext()
     try:

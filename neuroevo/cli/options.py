@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import click
@@ -18,6 +19,11 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return function
 
     return decorate
+
+
+def out_option(files: str) -> Callable[[Any], Any]:
+    folder = click.Path(file_okay=False, path_type=Path)
+    return click.option("--out", type=folder, default=DEFAULT_OUT, show_default=True, help=f"The folder for {files}.")
 
 
 def given(options: Mapping[str, Any]) -> dict[str, Any]:

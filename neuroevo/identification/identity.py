@@ -22,7 +22,7 @@ def stage1(data: Dataset, settings: Settings) -> dict[str, Any]:
     optimizer = settings.optimizer
     if isinstance(optimizer, BaseSampler):
         # A sampler changes as it is used, so it is known by what it was when it first came.
-        details = {"sampler": _first_seen.setdefault(optimizer, _digest(_plain(optimizer)))}
+        details = {"sampler": _first_seen.setdefault(optimizer, digest(_plain(optimizer)))}
         optimizer = type(optimizer).__name__
     else:
         details = _plain(settings.optimizer_options)
@@ -54,14 +54,19 @@ def stage2(first: Mapping[str, Any], hyperparameters: Mapping[str, Any], setting
 
 def study_name(data: Dataset, identity: Mapping[str, Any]) -> str:
     """Such as "dryer thesis stage2 qiea+srg seed0 5d1c0a9e77b2"."""
-    method = "+".join(identity[key] for key in ("optimizer", "selector") if key in identity)
-    if identity.get("stage2_optimizer", identity["optimizer"]) != identity["optimizer"]:
-        method += f"({identity['stage2_optimizer']})"
     name = re.sub(r"[^\w.-]+", "_", data.name)[:60]
-    return f"{name} {identity['recipe']} stage{identity['stage']} {method} seed{identity['seed']} {_digest(identity)}"
+    stage = f"stage{identity['stage']} {method(identity)}"
+    return f"{name} {identity['recipe']} {stage} seed{identity['seed']} {digest(identity)}"
 
 
-def _digest(value: Any) -> str:
+def method(identity: Mapping[str, Any]) -> str:
+    """Such as "qiea+srg", or "tpe+optimize(qiea)" where stage 2 has another optimizer."""
+    names = "+".join(identity[key] for key in ("optimizer", "selector") if key in identity)
+    second = identity.get("stage2_optimizer", identity["optimizer"])
+    return names if second == identity["optimizer"] else f"{names}({second})"
+
+
+def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
 
 

@@ -14,12 +14,13 @@ from threadpoolctl import threadpool_limits
 from neuroevo import registry
 from neuroevo.data.dataset import Dataset
 from neuroevo.errors import InputError
-from neuroevo.identification import identity
+from neuroevo.identification import identity, records
 from neuroevo.identification.result import Result, model_of
 from neuroevo.identification.searching import StageSearch
 from neuroevo.identification.selector import SelectorContext
 from neuroevo.identification.settings import Settings, build, resolve
 from neuroevo.network.problem import Problem, Selection
+from neuroevo.search.journal import Checkpoint
 from neuroevo.search.space import Space
 from neuroevo.search.steppers import ParameterSearch, SamplerSearch, Task
 from neuroevo.search.store import Store
@@ -44,6 +45,7 @@ class Stage1:
     hyperparameters: dict[str, Any]
     study: optuna.Study = field(repr=False)
     data: Dataset
+    reached: Checkpoint = field(repr=False)
     _options: dict[str, Any] = field(repr=False)
     _identity: dict[str, Any] = field(repr=False)
     _problem: Problem = field(repr=False)
@@ -73,14 +75,14 @@ def identify(data: Dataset, **options: Any) -> Result:
     started = time.monotonic()
     settings = resolve(data, options)
     limit = settings.time_limit or math.inf
-    first = _stage1(data, settings, options, started + limit * settings.recipe.stage1_share)
-    return _stage2(first, settings, started + limit)
+    first = run_stage1(data, settings, options, started + limit * settings.recipe.stage1_share)
+    return run_stage2(first, settings, started + limit)
 
 
 def search_hyperparameters(data: Dataset, **options: Any) -> Stage1:
     """Stage 1 alone. It takes the options of `identify`."""
     settings = resolve(data, options)
-    return _stage1(data, settings, options, time.monotonic() + (settings.time_limit or math.inf))
+    return run_stage1(data, settings, options, time.monotonic() + (settings.time_limit or math.inf))
 
 
 def select_reservoir(stage1: Stage1, selector: str | None = None, **options: Any) -> Result:
@@ -90,7 +92,7 @@ def select_reservoir(stage1: Stage1, selector: str | None = None, **options: Any
     for name in options.keys() & _STAGE1_ONLY:
         raise InputError(f"{name} is stage 1's to set. Pass it to search_hyperparameters.")
     settings = resolve(stage1.data, stage1._options | options | ({"selector": selector} if selector else {}))
-    return _stage2(stage1, settings, time.monotonic() + (settings.time_limit or math.inf))
+    return run_stage2(stage1, settings, time.monotonic() + (settings.time_limit or math.inf))
 
 
 def mean_score(problem: Problem, networks: int, task: Task) -> float:
@@ -100,7 +102,7 @@ def mean_score(problem: Problem, networks: int, task: Task) -> float:
     return sum(problem.score(problem.draw(hyperparameters, rng)) for _ in range(networks)) / networks
 
 
-def _stage1(data: Dataset, settings: Settings, options: dict[str, Any], deadline: float) -> Stage1:
+def run_stage1(data: Dataset, settings: Settings, options: dict[str, Any], deadline: float) -> Stage1:
     problem, space, store = (
         Problem(data, settings.recipe.scoring),
         Space(settings.space),
@@ -116,10 +118,18 @@ def _stage1(data: Dataset, settings: Settings, options: dict[str, Any], deadline
         else ParameterSearch(optimizer, space)
     )
     search.run(stepper, functools.partial(mean_score, problem, settings.networks), settings.generations)
-    return Stage1(stepper.best_params, study, data, options, known_as, problem, store)
+    first = Stage1(stepper.best_params, study, data, search.journal.saved, options, known_as, problem, store)
+
+    def example() -> Result:
+        with threadpool_limits(1):
+            selection = problem.train(SelectorContext(first.hyperparameters, problem, search).draw(0))
+        return _result(first, settings, selection, study)
+
+    records.annotate(search.journal, 1, example)
+    return first
 
 
-def _stage2(first: Stage1, settings: Settings, deadline: float) -> Result:
+def run_stage2(first: Stage1, settings: Settings, deadline: float) -> Result:
     data, problem, hyperparameters = first.data, first._problem, first.hyperparameters
     search = StageSearch(
         data, settings, first._store, identity.stage2(first._identity, hyperparameters, settings), deadline
@@ -128,6 +138,14 @@ def _stage2(first: Stage1, settings: Settings, deadline: float) -> Result:
         selection = registry.find("selector", settings.selector)(SelectorContext(hyperparameters, problem, search))
     if not isinstance(selection, Selection):
         raise InputError(f"The selector {settings.selector!r} must return a Selection, as problem.train(member) does.")
+    result = _result(first, settings, selection, search.journal.study)
+    records.annotate(search.journal, 2, lambda: result)
+    records.keep(result, selection, problem, first.reached, search.journal)
+    return result
+
+
+def _result(first: Stage1, settings: Settings, selection: Selection, study: optuna.Study) -> Result:
+    data, problem = first.data, first._problem
     held_out = None if problem.thinned else problem.output_scaling.undo(selection.held_out[problem.validation_rows])
     model = model_of(selection, problem, data)
-    return Result(model, data, settings, hyperparameters, first.study, search.journal.study, held_out)
+    return Result(model, data, settings, first.hyperparameters, first.study, study, held_out)

@@ -50,7 +50,7 @@ class Store:
     """A SQLite or PostgreSQL database, by URL. A path is a SQLite file, and None is a database in memory."""
 
     def __init__(self, location: str | os.PathLike[str] | None) -> None:
-        self.url = _url(location)
+        self.url = locate(location)
         self.server = self.url.get_backend_name() != "sqlite"
         self.path = Path(self.url.database) if self.url.database and not self.server else None
         options: dict[str, Any]
@@ -156,7 +156,7 @@ def _relax(connection: Any, record: Any) -> None:
     connection.execute("PRAGMA synchronous=NORMAL")
 
 
-def _url(location: object) -> sql.URL:
+def locate(location: object) -> sql.URL:
     """No message here repeats `location`, which may hold a password."""
     malformed = InputError(
         "storage must be the path of a SQLite file, or a URL such as sqlite:///studies.db or "

@@ -1,0 +1,79 @@
+"""`neuroevo compare`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+import neuroevo as ne
+from neuroevo.analysis.text import number
+from neuroevo.cli.identify import DATA, budget_options, cluster, data_options, load_data
+from neuroevo.cli.options import given, out_option
+from neuroevo.cli.output import check_writable
+from neuroevo.cli.terminal import say, say_notes, say_table
+
+NOTHING_RAN = 1
+
+
+@click.command("compare")
+@click.argument("source", nargs=-1)
+@out_option("studies.db, comparison.csv and comparison.html")
+@click.option("--recipe", "recipes", multiple=True, metavar="NAME", help="auto or thesis; repeatable.")
+@click.option("--optimizer", "optimizers", multiple=True, metavar="NAME", help="Stage 1's; repeatable.")
+@click.option("--selector", "selectors", multiple=True, metavar="NAME", help="Stage 2's; repeatable.")
+@click.option("--seeds", type=int, metavar="COUNT", help="Runs of each method on each dataset (default 3).")
+@data_options
+@budget_options
+def command(source: tuple[str, ...], out: Path, scheduler: str | None, **options: Any) -> None:
+    """Compare methods over datasets and seeds.
+
+    Each SOURCE is a dataset's name or a file, or else there is one TOML file with the grid. Runs that the
+    database holds are not run again. Without a SOURCE, nothing runs, and the report is of all that it holds.
+
+    \b
+      neuroevo compare dryer wall --recipe thesis --optimizer qiea --optimizer cmaes --seeds 3
+      neuroevo compare grid.toml
+    """
+    from neuroevo.comparison import grid
+
+    table, report, studies = out / "comparison.csv", out / "comparison.html", out / "studies.db"
+    for path in (table, report, studies):
+        check_writable(path, source + options["test"])
+    reading = given({name: options.pop(name) for name in DATA})
+    files = [each for each in source if os.path.isfile(each) and Path(each).suffix.lower() != ".toml"]
+    if reading and not files:
+        raise ne.InputError(f"No SOURCE is a data file. Leave out the options for files: {', '.join(sorted(reading))}.")
+    keywords: dict[str, Any] = {"storage": studies}
+    if any(Path(each).suffix.lower() == ".toml" for each in source):
+        if source[1:]:
+            raise ne.InputError("A TOML file must be the only SOURCE. List the datasets in it.")
+        keywords |= grid.from_toml(source[0])
+    elif source:
+        keywords["datasets"] = [load_data((each,), dict(reading) if each in files else {}) for each in source]
+        say_notes(f"{data.name}: {note}" for data in keywords["datasets"] for note in data.notes)
+    for name in ("optimizer_options", "stage2_optimizer_options"):
+        for key in [key for key in options[name] if "." in key]:
+            optimizer, _, option = key.rpartition(".")
+            options[name].setdefault(optimizer, {})[option] = options[name].pop(key)
+    with cluster(scheduler) as executor:
+        found = ne.compare(**keywords | given(options | {"executor": executor}))
+    found.to_csv(table)
+    found.report(report)
+    _summarise(found)
+    say(f"Table:  {table}", err=False)
+    say(f"Report: {report}", err=False)
+    if found.summary.empty:
+        click.get_current_context().exit(NOTHING_RAN)
+
+
+def _summarise(found: "ne.Comparison") -> None:
+    rows = [["Dataset", "Method", "Runs", "Mean RMSE", "Best", "Worst", "Most evaluations"]]
+    for cell in found.summary.itertuples():
+        figures = map(number, (cell.runs, cell.mean, cell.best, cell.worst))
+        rows.append([cell.dataset, cell.method + " (aside)" * cell.aside, *figures, f"{cell.most_evaluations:,}"])
+    say_table(rows)
+    for run in found.runs.dropna(subset="error").itertuples():
+        say(f"Failed: {run.dataset}, {run.method}, seed {run.seed}: {run.error}")
+    for caution in (*found.cautions, *found.tests.notes):
+        say(f"Caution: {caution}", err=False)

@@ -1,0 +1,131 @@
+"""The runs that a comparison asks for, all checked before any starts."""
+
+import itertools
+import math
+import numbers
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from neuroevo import registry
+from neuroevo.data.dataset import Dataset
+from neuroevo.data.reading import read
+from neuroevo.errors import InputError, unknown, whole_number
+from neuroevo.identification import records
+from neuroevo.identification.settings import Settings, resolve
+
+SEEDS = 3
+MAX_RUNS = 100_000
+_AXES = ("recipe", "optimizer", "selector", "seed")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One method on one dataset with one seed."""
+
+    data: Dataset
+    settings: Settings
+    request: records.Record
+
+    @property
+    def key(self) -> str:
+        return self.request["key"]
+
+
+def plan(datasets: Any, options: Mapping[str, Any]) -> list[list[Run]]:
+    """The runs, in groups that share a stage 1. `options` has the axes by their plural names."""
+    for name in options.keys() & _AXES:
+        raise InputError(f"A comparison takes a list of {name}s. Write {name}s in place of {name}.")
+    options = dict(options)
+    recipes, optimizers, selectors = (_names(f"{axis}s", options.pop(f"{axis}s", None)) for axis in _AXES[:-1])
+    seeds = options.pop("seeds", SEEDS)
+    seeds = range(whole_number("seeds", seeds, 1)) if isinstance(seeds, numbers.Real) else _listed("seeds", seeds)
+    sources = _listed("datasets", datasets)
+    if math.prod(map(len, (sources, recipes, optimizers, selectors, seeds[: MAX_RUNS + 1]))) > MAX_RUNS:
+        raise InputError(f"The grid has over {MAX_RUNS:,} runs. Ask for fewer seeds, or split it.")
+    loaded = [load(source) for source in sources]
+    for name in {a.name for a, b in itertools.combinations(loaded, 2) if a.name == b.name}:
+        raise InputError(f"Two datasets are called {name!r}. Give each once, and under a name of its own.")
+    runs: dict[str, Run] = {}
+    groups: dict[tuple[Any, ...], list[Run]] = {}
+    # A seed at a time, so that a grid that is cut short is still balanced.
+    for seed, data, *method in itertools.product(seeds, loaded, recipes, optimizers, selectors):
+        settings = _settings(data, options | dict(zip(_AXES, (*method, seed), strict=True)))
+        run = Run(data, settings, records.request(data, settings))
+        if runs.setdefault(run.key, run) is run:
+            groups.setdefault((data.name, settings.recipe.name, settings.optimizer, settings.seed), []).append(run)
+    return list(groups.values())
+
+
+def _listed(name: str, value: Any) -> list[Any]:
+    values = list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
+    if not values:
+        raise InputError(f"{name} is empty. Give at least one, or leave it out.")
+    return values
+
+
+def _names(axis: str, value: Any) -> list[Any]:
+    names = _listed(axis, value)
+    if value is not None and not all(isinstance(name, str) for name in names):
+        raise InputError(f"{axis} takes names, not {value!r}. Give your own a name with ne.register.")
+    return names
+
+
+def _settings(data: Dataset, options: dict[str, Any]) -> Settings:
+    """An optimizer's options may be filed under its name, as no two optimizers take the same."""
+    nested = {
+        stage: given
+        for stage in ("optimizer", "stage2_optimizer")
+        if isinstance(given := options.get(f"{stage}_options"), Mapping)
+    }
+    if nested:
+        plain = resolve(data, options | {f"{stage}_options": None for stage in nested})
+        for stage, given in nested.items():
+            shared = {name: value for name, value in given.items() if not isinstance(value, Mapping)}
+            for name in given.keys() - shared.keys():
+                registry.find("optimizer", name)
+            options[f"{stage}_options"] = shared | dict(given.get(getattr(plain, stage), {}))
+    return resolve(data, options)
+
+
+def load(source: Any) -> Dataset:
+    """A Dataset, from itself, its name, or the keywords of `read`."""
+    if isinstance(source, Dataset):
+        return source
+    if isinstance(source, Mapping) and "path" in source:
+        return read(**source)
+    if isinstance(source, str | os.PathLike) and os.path.isfile(source):
+        return read(os.fspath(source))
+    if isinstance(source, str) and source in registry.names("dataset"):
+        return registry.load_dataset(source)
+    if isinstance(source, str | os.PathLike):
+        raise unknown("file or dataset", os.fspath(source), registry.names("dataset"))
+    raise InputError(
+        f"A {type(source).__name__} is among the datasets. Give a name, a Dataset, or the keywords of ne.read "
+        'with its "path".'
+    )
+
+
+def from_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The keywords of `compare` that a file holds. The data files that it names are relative to it."""
+    try:
+        options = tomllib.loads(Path(path).read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the grid {path}: {error}. Give a TOML file.") from None
+    if "datasets" not in options:
+        raise InputError(f'{path} names no datasets. Add a line such as datasets = ["dryer"].')
+    folder = Path(path).parent
+
+    def placed(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(placed, value))
+        if isinstance(value, dict):
+            return value | {key: placed(value[key]) for key in value.keys() & {"path", "test"}}
+        if isinstance(value, str) and ((folder / value).is_file() or value not in registry.names("dataset")):
+            return str(folder / value)
+        return value
+
+    return options | {"datasets": placed(options["datasets"])}

@@ -1,0 +1,162 @@
+"""What a comparison gives."""
+
+import functools
+import math
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from neuroevo.analysis import report
+from neuroevo.analysis.plots import Figures
+from neuroevo.analysis.statistics import ALPHA, RankTests, rank_tests
+from neuroevo.analysis.tables import write_csv
+from neuroevo.comparison import plots
+from neuroevo.data.dataset import SPLITS
+from neuroevo.files import replacing
+from neuroevo.identification import identity
+from neuroevo.identification.records import Record
+
+_CELL = ["dataset", "method", "budget", "variant"]
+_COUNTS = ["stage1_generations", "stage2_generations", "stage1_evaluations", "stage2_evaluations", "evaluations"]
+
+
+class Comparison:
+    """The runs of a grid, and what they show. docs/compare.md describes the columns."""
+
+    def __init__(self, records: Sequence[Record]) -> None:
+        self._records = records
+        runs = pd.DataFrame(map(_row, records)).astype(dict.fromkeys(_COUNTS, "Int64") | {"error": "str"})
+        data = pd.Series([record["settings"]["data"][:6] for record in records])
+        runs.loc[data.groupby(runs["dataset"]).transform("nunique") > 1, "dataset"] += " #" + data
+        # Of the budgets and settings that a method has on a dataset, one stands for it, and the others stand aside.
+        cells = runs.dropna(subset="rmse").groupby(_CELL)
+        cells = cells.agg(over=("over_budget", "all"), runs=("seed", "size"), work=("evaluations", "max"))
+        cells = cells.sort_values(["over", "runs", "work"], ascending=[True, False, False])
+        chosen = cells.groupby(_CELL[:2]).head(1).index
+        runs["aside"] = runs["rmse"].notna() & ~runs.set_index(_CELL).index.isin(chosen)
+        self.runs: pd.DataFrame = runs
+        """A row for each run."""
+
+    @functools.cached_property
+    def _counted(self) -> pd.DataFrame:
+        return self.runs[self.runs["rmse"].notna() & ~self.runs["aside"]]
+
+    @functools.cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for each cell: a dataset and a method, at one budget and with the same settings."""
+        cells = self.runs.dropna(subset="rmse").groupby([*_CELL, "aside"], sort=False)
+        summary = cells.agg(
+            runs=("seed", "size"),
+            mean=("rmse", "mean"),
+            best=("rmse", "min"),
+            worst=("rmse", "max"),
+            deviation=("rmse", "std"),
+            validation=("validation_rmse", "mean"),
+            seconds=("seconds", "mean"),
+            fewest_evaluations=("evaluations", "min"),
+            most_evaluations=("evaluations", "max"),
+        ).reset_index()
+        order = {name: i for i, name in enumerate(self.runs["dataset"].unique())}
+        return summary.sort_values("dataset", key=lambda names: names.map(order), kind="stable", ignore_index=True)
+
+    @functools.cached_property
+    def tests(self) -> RankTests:
+        """The rank tests on each cell's mean RMSE. With one dataset, its seeds take the place of the datasets."""
+        rows = self._unit[:-1]
+        means = self._counted.groupby([rows, "method"])["rmse"].mean().unstack()
+        return rank_tests(means, self._unit)
+
+    @property
+    def _unit(self) -> str:
+        return "seeds" if self._counted["dataset"].nunique() == 1 else "datasets"
+
+    @functools.cached_property
+    def cautions(self) -> list[str]:
+        """Sentences on what limits the comparison, beyond `tests.notes`."""
+        return list(self._cautions())
+
+    def _cautions(self) -> Iterator[str]:
+        runs, counted = self.runs, self._counted
+        for rows, what in (
+            (runs["error"].notna(), "failed, and count nowhere"),
+            (runs["over_budget"], "come from studies that already held more generations than were asked for"),
+            (runs["aside"], "differ from their method's others in budget or settings, and are in no test or figure"),
+            (runs["rmse"] == math.inf, "diverged, which ranks their cell last"),
+            (runs["rmse"].notna() & runs["test_rmse"].isna(), "have no test rows, and are judged on validation rows"),
+        ):
+            if rows.any():
+                yield f"{rows.sum()} of the {len(runs)} runs {what}. See {_some(runs['dataset'][rows])}."
+        for groups, column, what in (
+            (["recipe"], "stage1_evaluations", "Runs of one recipe had unequal evaluations in stage 1"),
+            (["recipe", "selector"], "stage2_evaluations", "Runs of one selector had unequal evaluations in stage 2"),
+        ):
+            if (rows := counted.groupby(["dataset", *groups])[column].transform("nunique") > 1).any():
+                yield f"{what}. See {_some(counted['dataset'][rows])}."
+        if self._unit == "seeds":
+            yield "There is one dataset, so the tests pair the runs by seed, and say nothing of other systems."
+
+    def figures(self) -> Figures:
+        """The report's figures, by keys such as ("errors", "dryer") and ("separation", "dryer", method)."""
+        drawn: Figures = {("ranks",): plots.ranks(self.tests)} if len(self.tests.pairs) else {}
+        for dataset, runs in self._counted.groupby("dataset", sort=False):
+            drawn |= plots.of_dataset(dataset, runs, self._records)
+        return drawn
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write `runs`."""
+        write_csv(list(self.runs.items()), Path(path))
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the results as one HTML file."""
+        page = self._rendered(page=True, figures=self.figures())
+        with replacing(path) as file:
+            file.write(page.encode())
+
+    def _rendered(self, **content: Any) -> str:
+        cells = self.summary[~self.summary["aside"]]
+        means = {name: dict(zip(rows["method"], rows["mean"], strict=True)) for name, rows in cells.groupby("dataset")}
+        content |= {"found": self, "means": means, "unit": self._unit, "alpha": ALPHA}
+        return report.render(template="comparison/comparison.html", **content)
+
+    def _repr_html_(self) -> str:
+        return self._rendered(page=False, figures={})
+
+    def __repr__(self) -> str:
+        counts = self.runs[["method", "dataset"]].nunique()
+        return f"<Comparison: {len(self.runs)} runs of {counts['method']} method(s) on {counts['dataset']} dataset(s)>"
+
+
+def _some(datasets: pd.Series) -> str:
+    names = datasets.unique()
+    return ", ".join(names[:9]) + (f" and {len(names) - 9} more" if len(names) > 9 else "")
+
+
+def _row(record: Record) -> dict[str, Any]:
+    settings, scores = record["settings"], record.get("scores", {})
+    stages = record.get("stages", [{}, {}])
+    row = {"dataset": settings["dataset"], "method": f"{settings['recipe']} {identity.method(settings)}"}
+    row |= {name: settings[name] for name in ("recipe", "optimizer", "selector", "stage2_optimizer", "seed")}
+    # A run that overflows has no error to give, and is the worst there can be.
+    errors = {split: each["rmse"] if each["rmse"] < math.inf else math.inf for split, each in scores.items()}
+    row["rmse"] = errors.get("test", errors.get("validation", math.nan))
+    row |= {f"{split}_rmse": errors.get(split, math.nan) for split in SPLITS}
+    row["test_fit"] = scores.get("test", {}).get("fit", math.nan)
+    for name in ("generations", "evaluations", "seconds"):
+        row |= {f"stage{i}_{name}": stage.get(name, math.nan) for i, stage in enumerate(stages, 1)}
+    row |= {name: round(row[f"stage1_{name}"] + row[f"stage2_{name}"], 3) for name in ("evaluations", "seconds")}
+    pairs = [(stage["generations"], asked) for stage, asked in zip(stages, record["asked"], strict=True) if stage]
+    if record["time_limit"]:
+        budget = " + ".join(str(max(pair)) for pair in pairs) + f" within {record['time_limit']:g} s"
+    else:  # A stage that ends by itself, as `random` does after one generation, had all that it could use.
+        budget = " + ".join(str(held) if held >= asked else "all" for held, asked in pairs)
+    return row | {
+        "networks": settings["networks"],
+        "budget": budget if pairs else "",
+        "over_budget": any(held > asked for held, asked in pairs),
+        "variant": identity.digest(settings | {"seed": None})[:6],
+        **{f"stage{i}_study": stage.get("study", "") for i, stage in enumerate(stages, 1)},
+        "error": record.get("error"),
+    }
