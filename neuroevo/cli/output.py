@@ -1,18 +1,16 @@
-"""Check where a command will write, and write tables there."""
+"""Check where a command will write, and write a model's outputs there."""
 
-import contextlib
-import csv
-import io
 import os
-import sys
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from neuroevo.analysis.text import printable
+from neuroevo.analysis.tables import write_csv
 from neuroevo.errors import InputError
-from neuroevo.files import replacing
+
+if TYPE_CHECKING:
+    from neuroevo.data.reading import Recording
 
 
 def check_writable(path: Path, sources: Iterable[str | Path] = ()) -> None:
@@ -29,30 +27,17 @@ def check_writable(path: Path, sources: Iterable[str | Path] = ()) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from None
 
 
-def write_csv(columns: Sequence[tuple[str, Any]], path: Path | None) -> None:
-    """Write named arrays (rows,) of numbers or date-times to `path`, or to stdout. NaN is an empty cell."""
-    import pyarrow as pa
-    import pyarrow.csv
+def write_outputs(names: Sequence[str], runs: Sequence[Any], log: "Recording", path: Path | None) -> None:
+    """Write a run for the last rows of each record: (1, rows, outputs), or (3, rows, outputs) with its bounds."""
+    import numpy as np
 
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(_as_text(name) for name, _ in columns)
-    table = pa.table({str(i): pa.array(_short(values), from_pandas=True) for i, (_, values) in enumerate(columns)})
-    if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) if path else contextlib.nullcontext(sys.stdout.buffer) as file:
-        file.write(header.getvalue().encode())
-        pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
-        file.flush()
-
-
-def _short(values: Any) -> Any:
-    """Date-times without fractions of a second, if none has one. A spreadsheet shows those badly."""
-    if values.dtype.kind == "M" and (values == (whole := values.astype("datetime64[s]"))).all():
-        return whole
-    return values
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    name = printable(name)
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+    values = np.hstack(runs)
+    stamps = np.concatenate([stamps[-run.shape[1] :] for stamps, run in zip(log.stamps, runs, strict=True)])
+    columns = [
+        (name + suffix, values[part, :, i])
+        for i, name in enumerate(names)
+        for part, suffix in enumerate(("", "_low", "_high")[: len(values)])
+    ]
+    if log.time or not np.array_equal(stamps, np.arange(len(stamps))):
+        columns.insert(0, (log.time or "row", stamps))
+    write_csv(columns, path)

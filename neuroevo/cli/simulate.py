@@ -7,7 +7,7 @@ import click
 
 import neuroevo as ne
 from neuroevo.cli.options import file_options, given
-from neuroevo.cli.output import check_writable, write_csv
+from neuroevo.cli.output import check_writable, write_outputs
 from neuroevo.cli.terminal import say_notes
 
 
@@ -51,15 +51,7 @@ def command(model_file: str, file: str, out: Path | None, history: int, bands: f
     for record in log.records:
         u, past = record.u[history:], (record.u[:history], record.y[:history]) if history else None
         runs.append(np.array(model.bands(u, past, bands) if bands else [model.simulate(u, past)]))
-    values, stamps = np.hstack(runs), np.concatenate([stamps[history:] for stamps in log.stamps])
-    columns = [
-        (name + suffix, values[part, :, i])
-        for i, name in enumerate(model.outputs)
-        for part, suffix in enumerate(("", "_low", "_high")[: len(values)])
-    ]
-    if log.time or not np.array_equal(stamps, np.arange(len(stamps))):
-        columns.insert(0, (log.time or "row", stamps))
-    write_csv(columns, out)
+    write_outputs(model.outputs, runs, log, out)
 
 
 def _check_history(log: "ne.Recording", rows: int, file: str) -> None:

@@ -1,4 +1,4 @@
-"""The genetic particle filter and the evolutionary filter, on one set of moves and one acceptance step."""
+"""The genetic particle filter and the evolutionary filter, which share their moves, and the soft sensor."""
 
 from neuroevo.filtering.evolutionary import EvolutionaryFilter, EvolutionRun
 from neuroevo.filtering.models import (
@@ -20,6 +20,7 @@ from neuroevo.filtering.moves import (
 )
 from neuroevo.filtering.particle import CollapseError, Estimate, FilterRun, GeneticParticleFilter
 from neuroevo.filtering.selection import accept, breed, survivors, sweep, tuned_noise
+from neuroevo.filtering.sensor import SoftEstimates, soft_sensor
 from neuroevo.filtering.vectormath import standard_normal
 from neuroevo.filtering.weights import RESAMPLERS, weighted_quantiles
 
@@ -41,11 +42,13 @@ __all__ = [
     "Mutation",
     "NonlinearGrowth",
     "Proposal",
+    "SoftEstimates",
     "StateSpaceModel",
     "StochasticVolatility",
     "accept",
     "breed",
     "checked_moves",
+    "soft_sensor",
     "standard_normal",
     "survivors",
     "sweep",

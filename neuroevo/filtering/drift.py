@@ -1,0 +1,83 @@
+"""How a plant strays from a model's free run: by a drift that persists, read through white noise."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroevo.arrays import Array
+
+_MOST_READINGS = 2_000
+_MEMORY = 8.0  # Rows, before any reading says otherwise.
+_DEVIATIONS = np.array([[0.4], [1.5], [1.5]])
+"""Of the priors on the logs of: the total error over the model's stored one, the memory, and drift over noise."""
+_GRID = np.stack(np.meshgrid(*[np.linspace(-1, 1, 9)] * 3)).reshape(3, -1)
+
+
+class Drift(NamedTuple):
+    """A first-order autoregression and the noise on its readings. Each field is (outputs,)."""
+
+    size: Array  # Its standard deviation, in data units.
+    memory: Array  # The rows over which its correlation falls to 1/e.
+    noise: Array  # A reading's standard deviation, in data units.
+
+
+class Tracker:
+    """Kalman filters for drifts of unit variance, side by side. `mean` may have more leading axes than `variance`."""
+
+    def __init__(self, memory: Array, *batch: int) -> None:
+        self.memory = memory
+        self.mean, self.variance = np.zeros((*batch, len(memory))), np.ones(len(memory))
+
+    def wait(self, rows: int) -> None:
+        kept = np.exp(-rows / self.memory)
+        self.mean, self.variance = kept * self.mean, 1 - kept**2 * (1 - self.variance)
+
+    def read(self, residual: Array, size: Array, noise: Array) -> Array:
+        """Take in `size` times the drift plus noise, or NaN. Returns its log-likelihood, up to a constant."""
+        seen = ~np.isnan(residual)
+        total = size**2 * self.variance + noise**2
+        surprise = np.where(seen, residual - size * self.mean, 0.0)
+        self.mean = self.mean + size * self.variance / total * surprise
+        self.variance = self.variance * np.where(np.atleast_2d(seen)[0], noise**2 / total, 1.0)
+        return -0.5 * (surprise**2 / total + seen * np.log(total))
+
+
+def fit(residuals: Array, doubt: Array, scale: Array, noise: Array) -> Drift:
+    """The most probable drift of each output, given `residuals` (rows, outputs) that are NaN where unmeasured.
+
+    `doubt` (rows, outputs) is a variance that adds to the drift's. `noise` (outputs,) is NaN where it is to be fitted.
+    """
+    return Drift(*np.transpose([_fit(*each) for each in zip(residuals.T, doubt.T, scale, noise, strict=True)]))
+
+
+def _fit(residuals: Array, doubt: Array, scale: float, noise: float) -> Array:
+    """Search ever finer grids, as the posterior may have a mode for a fast drift and one for a slow one."""
+    rows = np.flatnonzero(~np.isnan(residuals))
+    # The fading error of an unknown start would pass for a slow drift. An integrator's never fades, and is one.
+    settled = rows[doubt[rows] < scale**2]
+    rows = settled if 2 * len(settled) >= len(rows) else rows
+    # Stretches from all over a long file stand for it. Single readings would hide how neighbours correlate.
+    rows = rows[np.arange(len(rows)) // 100 % (1 + len(rows) // _MOST_READINGS) == 0]
+    best = np.zeros((3, 1))
+    for reach in (8.0, 2.0, 0.5, 0.125):
+        logs = best + reach * _GRID
+        total, memory, ratio = np.exp(logs) * [[scale], [_MEMORY], [1.5]]
+        white = total / np.hypot(1, ratio)
+        size, _, white = trials = np.array([white * ratio, memory, white if np.isnan(noise) else 0 * white + noise])
+        # Student's priors, whose tails give way to a sensor or a plant that is not what it was.
+        tracker, log_p = Tracker(memory), -3 * np.log1p((logs / _DEVIATIONS) ** 2 / 5).sum(axis=0)
+        for row, gap in zip(rows, np.diff(rows, prepend=0), strict=True):
+            tracker.wait(gap)
+            log_p += tracker.read(residuals[row], np.sqrt(size**2 + doubt[row]), white)
+        best = logs[:, [log_p.argmax()]]
+    return trials[:, log_p.argmax()]
+
+
+def correlation_root(residuals: Array) -> Array:
+    """(outputs, outputs): R, where R'R is the correlation of the standardised `residuals` (rows, outputs).
+
+    A few rows' worth of independence stands in for outputs that are seldom measured together.
+    """
+    filled = np.clip(np.nan_to_num(residuals), -10, 10)
+    products = filled.T @ filled + 2 * np.eye(filled.shape[1])
+    return np.linalg.cholesky(products).T / np.sqrt(products.diagonal())
