@@ -24,3 +24,9 @@ def neuroevo_selectors() -> dict[str, object]:
 def neuroevo_datasets() -> dict[str, object]:
     """Functions without arguments that return a `neuroevo.Dataset`."""
     raise NotImplementedError
+
+
+@hookspec
+def neuroevo_exporters() -> dict[str, object]:
+    """Functions from a `neuroevo.Model` and a name to files: a dict from each file's name to its text or bytes."""
+    raise NotImplementedError

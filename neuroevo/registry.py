@@ -104,7 +104,7 @@ def names(kind: str) -> list[str]:
 
 
 def find(kind: str, name: str) -> Any:
-    """The optimizer, selector or dataset function called `name`."""
+    """The optimizer, selector, dataset function or exporter called `name`."""
     if name not in names(kind):
         raise unknown(kind, name, names(kind))
     plugin, target = installed().entries[kind][name]

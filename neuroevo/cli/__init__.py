@@ -2,12 +2,21 @@
 
 import click
 
-from neuroevo.cli import dashboard, datasets, identify, plugins, simulate
+from neuroevo.cli import compare, dashboard, datasets, export, filter, identify, plugins, simulate
 from neuroevo.cli.terminal import Program
 
 main = Program(
     "neuroevo",
-    [identify.command, simulate.command, dashboard.command, plugins.command, datasets.command],
+    [
+        identify.command,
+        compare.command,
+        simulate.command,
+        filter.command,
+        export.command,
+        dashboard.command,
+        plugins.command,
+        datasets.command,
+    ],
     help="Turn a log of a dynamic system's inputs and outputs into a simulator.\n\n"
     "Try it on a simulated plant: neuroevo identify stirred-tank",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},

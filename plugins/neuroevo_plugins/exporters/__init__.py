@@ -1,0 +1,8 @@
+"""The built-in exporters."""
+
+import neuroevo as ne
+
+
+@ne.hookimpl
+def neuroevo_exporters() -> dict[str, object]:
+    return {name: f"{__name__}.{name}:export" for name in ("c", "fmu")}
