@@ -180,6 +180,16 @@ class Model:
         y = kernels.step(*self.compiled, states, rows, noise)
         return (states, y) if np.ndim(state) == 3 else (states[0], y[0])
 
+    def linearize(self, u0: Any, order: int | None = None, history: History | None = None) -> Any:
+        """A discrete `scipy.signal.StateSpace` for small changes about the rest under the inputs `u0`.
+
+        It is in the data's units and sample time. `order` reduces it to at most that many states. Where there are
+        several states of rest, it takes the one near the end of `history`.
+        """
+        from neuroevo.network.linearization import linearize
+
+        return linearize(self, u0, order, history)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an .npz file for `load_model`. An older file stays whole until the new one is."""
         from neuroevo.network.model_file import save

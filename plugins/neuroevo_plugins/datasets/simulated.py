@@ -44,7 +44,7 @@ def _measured(rng: np.random.Generator, u: np.ndarray, y: np.ndarray, noise: Any
     return ne.Dataset.from_arrays(u, y, inputs=names[:-outputs], outputs=names[-outputs:], **fields)
 
 
-def _reactor(concentration: float, temperature: float, coolant: float) -> tuple[float, float]:
+def reactor(concentration: float, temperature: float, coolant: float) -> tuple[float, float]:
     """Per minute: mass and heat balances of a first-order reaction, with a residence time of one minute."""
     reaction = 7.2e10 * math.exp(-8750 / temperature) * concentration
     return 1 - concentration - reaction, 350 - temperature + 209 * reaction + 2.09 * (coolant - temperature)
@@ -54,7 +54,7 @@ def stirred_tank() -> "ne.Dataset":
     """An exothermic reactor: coolant temperature to concentration and temperature (simulated)."""
     rng = np.random.default_rng(1)
     coolant = _levels(rng, 2000, (285, 303), (4, 30))  # Any warmer, and the reaction ignites.
-    states = integrate(_reactor, (0.93, 317), coolant, period=0.1, steps=2)
+    states = integrate(reactor, (0.93, 317), coolant, period=0.1, steps=2)
     units = {"coolant": "K", "concentration": "mol/l", "temperature": "K"}
     return _measured(rng, coolant, states, (0.0005, 0.1), name="stirred-tank", sample_time=6.0, units=units)
 
