@@ -3,6 +3,7 @@ import optuna
 import pytest
 
 import neuroevo as ne
+from neuroevo import testing
 from neuroevo_plugins.optimizers.evolutionary_filter import EvolutionaryOptimizer
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -47,15 +48,9 @@ def test_odd_costs_leave_the_state_finite(cost, population):
     assert all(np.isfinite(array).all() for array in optimizer.get_state().values())
 
 
-@pytest.mark.parametrize(("genes", "stop"), [(5, 0), (5, 7), (250_000, 2)])
-def test_it_resumes_bit_for_bit(genes, stop):
-    unbroken, resumed = EvolutionaryOptimizer(genes, 6), EvolutionaryOptimizer(genes, 6)
-    lowest(unbroken, bowl, range(stop))
-    state = unbroken.get_state()
-    expected = lowest(unbroken, bowl, range(stop, stop + 4))
-    resumed.set_state(state)
-    assert lowest(resumed, bowl, range(stop, stop + 4)) == expected
-    np.testing.assert_array_equal(resumed.members, unbroken.members)
+@pytest.mark.parametrize("genes", [5, 2_000])
+def test_it_passes_the_checks_for_plugins(genes):
+    testing.check_optimizer("evolutionary-filter", genes, population=6)
 
 
 def test_it_is_an_optuna_sampler():

@@ -11,7 +11,7 @@ import pytest
 from scipy.integrate import solve_ivp
 
 import neuroevo as ne
-from neuroevo import registry
+from neuroevo import testing
 from neuroevo_plugins.datasets import sources
 
 CONTENT = b"1 2\n3 4\n"
@@ -68,11 +68,6 @@ def test_a_local_file_is_verified_too(tmp_path, publish, monkeypatch):
         sources.fetch("plant.dat")
 
 
-def test_every_dataset_describes_itself():
-    assert len(registry.names("dataset")) >= 14
-    assert all(registry.find("dataset", name).__doc__ for name in registry.names("dataset"))
-
-
 @pytest.mark.parametrize(
     ("name", "rows", "first"),
     [
@@ -97,7 +92,8 @@ def test_benchmarks_have_their_published_columns_and_splits(data_dir, name, rows
     data = ne.load_dataset(name)
     assert [segment.stop - segment.start for (segment,) in data.splits.values()] == rows
     assert [*data.records[0].u[0], *data.records[0].y[0]] == pytest.approx(first, rel=1e-3)
-    assert data.name == name and data.citation
+    assert data.citation
+    testing.check_dataset(name)
     assert bool(data.settings) == (name not in ("cascaded-tanks", "wiener-hammerstein"))
 
 
@@ -148,4 +144,4 @@ def test_a_simulated_plant_is_its_equations_and_white_noise(name, rates, start, 
     residuals = (record.y[:500] - np.array(states)[:, : len(noise)]) / noise
     np.testing.assert_allclose(np.sqrt(np.mean(residuals**2, axis=0)), 1, atol=0.1)
     assert np.abs(np.mean(residuals[1:] * residuals[:-1], axis=0)).max() < 0.15
-    assert data.fingerprint() == ne.load_dataset(name).fingerprint()
+    testing.check_dataset(name)

@@ -1,4 +1,3 @@
-import io
 import tracemalloc
 from types import SimpleNamespace
 
@@ -9,7 +8,7 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 import neuroevo as ne
-from neuroevo import registry
+from neuroevo import registry, testing
 from neuroevo_plugins.optimizers.cma import CMAES, FULL_COVARIANCE_GENES, PENALTY, standard_normal
 from neuroevo_plugins.optimizers.qiea import QIEA
 
@@ -63,18 +62,10 @@ def test_cmaes_finds_a_minimum_on_the_faces_of_the_cube():
     np.testing.assert_allclose(last[0], target, atol=1e-3)
 
 
-@pytest.mark.parametrize("stop", [0, 1, 7])
 @pytest.mark.parametrize("case", CASES)
-def test_a_saved_state_resumes_bit_for_bit(case, stop):
-    unbroken, resumed, file = build(case), build(case), io.BytesIO()
-    if stop:
-        run(unbroken, sphere, stop)
-    state = unbroken.get_state()
-    expected = run(unbroken, sphere, 12, first=stop)
-    np.savez(file, **state)  # Only now, so that a state that shares memory with its optimizer would fail.
-    file.seek(0)
-    resumed.set_state(dict(np.load(file, allow_pickle=False)))
-    np.testing.assert_array_equal(run(resumed, sphere, 12, first=stop), expected)
+def test_it_passes_the_checks_for_plugins(case):
+    name, genes, options = CASES[case]
+    testing.check_optimizer(name, genes, **options)
 
 
 @pytest.mark.parametrize(
