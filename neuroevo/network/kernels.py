@@ -1,6 +1,6 @@
 """The compiled recurrence of one member.
 
-A member is packed in one array (see `Member.packed`). Its state is the row [x(k), u(k), 1, y(k)], padded to whole
+A member is packed in one array (see `pack`). Its state is the row [x(k), u(k), 1, y(k)], padded to whole
 vectors, so a run's rows are also the readout's least-squares problem. Measured outputs `y` are fed back where they
 are numbers, and the member's own where they are NaN.
 """
@@ -11,6 +11,7 @@ from neuroevo.arrays import Array
 from neuroevo.network.simd import (
     LANES,
     TILE_ROWS,
+    brief,
     copy_row,
     dot,
     inner,
@@ -32,9 +33,38 @@ _SHORTEST_CHUNK = 250
 _SEAM_STEPS = 16
 
 
+@brief
+def pack(weights: Array, leak: Array, linear: np.ndarray, readout: Array, clamp: Array) -> Array:
+    (units, columns), first = weights.shape, READOUT + len(readout)
+    packed = zeros(first + columns, -(-columns // LANES) * LANES)
+    packed[KEEP] = 1.0
+    for i in range(units):
+        packed[KEEP, i], packed[LINEAR_GAIN if linear[i] else TANH_GAIN, i] = 1 - leak[i], leak[i]
+    for j in range(columns):
+        for i in range(units):
+            packed[first + j, i] = weights[i, j]
+    for i in range(len(readout)):
+        packed[LOW, i], packed[HIGH, i] = clamp[0, i], clamp[1, i]
+    return repack(packed, readout)
+
+
+@brief
+def repack(packed: Array, readout: Array) -> Array:
+    """A copy of a packed member, with this readout."""
+    copy = zeros(*packed.shape)
+    for i in range(len(packed)):
+        copy_row(packed, i, copy, i, 1.0)
+    for i, j in np.ndindex(readout.shape):
+        copy[READOUT + i, j] = readout[i, j]
+    return copy
+
+
 @inner
-def _advance(packed: Array, units: int, states: Array, sums: Array, u: Array, y: Array) -> None:
-    """One step of each row of `states`, with its own row of `u` and `y`. `sums` is scratch."""
+def _advance(packed: Array, units: int, states: Array, sums: Array, u: Array, y: Array, backwards: bool) -> None:
+    """One step of each row of `states`, with its own row of `u` and `y`. `sums` is scratch.
+
+    Summing `backwards` at every other step starts on the weights that the step before left in the cache.
+    """
     inputs, outputs = u.shape[1], y.shape[1]
     fed = units + inputs + 1
     width = -(-units // LANES) * LANES
@@ -42,7 +72,9 @@ def _advance(packed: Array, units: int, states: Array, sums: Array, u: Array, y:
         for i in range(inputs):
             states[b, units + i] = u[b, i]
         states[b, fed - 1] = 1.0
-    multiply(states[:, : fed + outputs], packed[READOUT + outputs :], sums[: len(states), :width], 1.0, False)
+    sources, weights = states[:, : fed + outputs], packed[READOUT + outputs : READOUT + 2 * outputs + fed]
+    way = -1 if backwards else 1
+    multiply(sources[:, ::way], weights[::way], sums[: len(states), :width], 1.0, False)
     for b in range(len(states)):
         for j in range(0, width, LANES):
             drive = load(sums, b, j)
@@ -84,7 +116,7 @@ def _run_chunks(
     """
     streak = 0
     for step in range(length):
-        _advance(packed, units, states, sums, u[step::length], y[step::length])
+        _advance(packed, units, states, sums, u[step::length], y[step::length], len(states) == 1 and step % 2 == 1)
         # Look at two steps in a row: the readout may magnify a small difference, and feed it back.
         if seam > 0 and (streak or step % _SEAM_STEPS == 0):
             streak += 1
@@ -105,9 +137,8 @@ def _rounding(packed: Array, units: int, y: Array) -> float:
     for i in range(y.shape[1]):
         if np.isnan(y[-1, i]):
             feedback = len(packed) - y.shape[1] + i
-            gain += np.sqrt(
-                dot(packed, READOUT + i, packed, READOUT + i) * dot(packed, feedback, packed, feedback) / max(units, 1)
-            )
+            squares = dot(packed, READOUT + i, packed, READOUT + i) * dot(packed, feedback, packed, feedback)
+            gain += 200 + 30 * np.sqrt(squares / units)
     return gain * 2.2e-16
 
 
@@ -120,7 +151,9 @@ def run(packed: Array, units: int, state: Array, u: Array, y: Array, rows: Array
     until it meets its first run. If some never do, they are mended in order, so the answer is always the plain one.
     """
     steps = len(rows)
-    chunks = TILE_ROWS * (2 if steps >= 48 * _SHORTEST_CHUNK else 1 if steps >= TILE_ROWS * _SHORTEST_CHUNK else 0)
+    # Feeding back its own output, a network forgets more slowly.
+    chunks = steps // (_SHORTEST_CHUNK * (3 if steps and np.isnan(y[-1, 0]) else 1))
+    chunks = 2 * TILE_ROWS if chunks >= 4 * TILE_ROWS else min(chunks, TILE_ROWS) if chunks >= 3 else 0
     states, sums = zeros(max(chunks, 1), state.shape[1]), zeros(max(chunks, 1), state.shape[1])
     for b in range(len(states)):
         copy_row(state, 0, states, b, 1.0)
@@ -162,7 +195,7 @@ def step(
         for i in range(outputs):
             y[b, i] = scaling[0, inputs + i]
     for m in range(len(stack)):
-        _advance(stack[m], units[m], states[:, m], sums, scaled[::1], free[::1])
+        _advance(stack[m], units[m], states[:, m], sums, scaled[::1], free[::1], False)
         fed = units[m] + inputs + 1
         for b in range(batch):
             for i in range(outputs):

@@ -62,17 +62,14 @@ class Member:
     @functools.cached_property
     def packed(self) -> Array:
         """The member as the kernels take it."""
-        units, columns = self.weights.shape
-        first = kernels.READOUT + self.outputs
-        packed = padded(first + columns, columns)
-        packed[kernels.KEEP] = 1.0
-        packed[kernels.KEEP, :units] -= self.leak
-        packed[kernels.LINEAR_GAIN, :units] = self.leak * self.linear
-        packed[kernels.TANH_GAIN, :units] = self.leak * ~self.linear
-        packed[kernels.LOW : kernels.HIGH + 1, : self.outputs] = self.clamp
-        packed[kernels.READOUT : first, : self.readout.shape[1]] = self.readout
-        packed[first:, :units] = self.weights.T
-        return packed
+        weights, leak, readout, clamp = map(_plain, (self.weights, self.leak, self.readout, self.clamp))
+        return kernels.pack(weights, leak, self.linear.copy(), readout, clamp)
+
+    def with_readout(self, readout: Array) -> "Member":
+        member = Member(self.weights, self.leak, self.linear, readout, self.clamp, self.ridge)
+        # Copying is several times faster than transposing the weights again.
+        member.__dict__["packed"] = kernels.repack(self.packed, _plain(readout))
+        return member
 
     def zero_state(self) -> Array:
         """(1, width): the row [x, u, 1, y], padded."""

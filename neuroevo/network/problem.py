@@ -1,6 +1,5 @@
 """Train members on a dataset's estimation rows, and score them on rows left out."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -174,7 +173,7 @@ class Problem:
         for group, by_fold in zip(self._output_groups, sums, strict=True):
             kept = [value for fold, value in by_fold.items() if fold != without]
             readout[group] = _solver(member).solve(kept, member.fed_back)[group]
-        return dataclasses.replace(member, readout=readout)
+        return member.with_readout(readout)
 
     def _held_out(self, member: Member, sums: list[dict[int, Array]], starts: list[Array]) -> Array:
         fitted = [self._fitted(member, sums, without=fold) for fold in range(self.folds)]

@@ -136,7 +136,7 @@ class Pseudoinverse:
         triangle, right = factor[:used, :used], factor[:used, targets]
         solution, condition = _back_substitute(triangle, np.ascontiguousarray(right))
         weights = np.zeros((right.shape[1], used + 1))
-        rows = factor[:, used] @ factor[:, used]  # The constant's squares count them.
+        rows = float(factor[:, used] @ factor[:, used])  # The constant's squares count them.
         if rows < used - 0.5:
             # So few rows have as few singular values. The triangle's others are noise that may pass CUTOFF.
             u, values, v = np.linalg.svd(triangle)
@@ -161,4 +161,4 @@ class Ridge:
         normal = symmetric(gram[:features, :features])
         # The floor covers what forming the Gram matrix lost to rounding.
         normal.flat[:: features + 1] += self.penalty * rows + 1e-14 * normal.diagonal() + 1e-300
-        return np.linalg.solve(normal, gram[:features, targets]).T
+        return np.linalg.solve(normal, gram[:features, targets]).T.astype(float)

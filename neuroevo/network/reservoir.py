@@ -32,9 +32,9 @@ def draw(hyperparameters: Mapping[str, Any], inputs: int, clamp: Array, rng: np.
     of_inputs, of_outputs = inputs * (input_lags + (input_lags > 0)), outputs * output_lags
     size = units + of_inputs + of_outputs
     weights = np.zeros((size, size + inputs + 1 + outputs))
-    # One number an entry: below the density it is a connection, and where it falls there is its weight.
-    chance = rng.random((units, units))
-    recurrent = (chance < density) * (chance / density - 0.5)
+    # One number an entry: the share `density` of them that falls below 0.5 are the connections' weights.
+    recurrent = rng.uniform(-0.5, 1 / density - 0.5, (units, units))
+    recurrent *= recurrent < 0.5
     weights[:units, :units] = rescaled(recurrent, hyperparameters["spectral_radius"])
     scales = [hyperparameters["input_scaling"]] * inputs + [hyperparameters.get("bias_scaling", 0.0)]
     scales += [hyperparameters["feedback_scaling"]] * outputs

@@ -14,10 +14,12 @@ import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils, event, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 from tqdm import tqdm
 
 from neuroevo.arrays import Array
+
+intrinsic: Any = numba.extending.intrinsic  # Its functions are called with values, not as they are declared.
 
 LANES = 8
 # A tile of the product lives in registers: TILE_ROWS rows of TILE_VECTORS vectors, or one row of ROW_VECTORS.
@@ -25,11 +27,12 @@ LANES = 8
 TILE_ROWS = 6
 TILE_VECTORS, ROW_VECTORS = (4, 26) if binding.get_host_cpu_features().get("avx512f") else (1, 4)
 
-kernel: Any = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+_njit: Any = numba.njit
+kernel = _njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 """Compiles a function that Python calls."""
-inner: Any = numba.njit(
-    error_model="numpy", fastmath={"contract"}, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+brief = _njit(cache=True)
+"""As `kernel`, for a function that ends sooner than the interpreter's lock could be handed over."""
+inner = _njit(error_model="numpy", fastmath={"contract"}, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 """Compiles a function that only kernels call. It cannot allocate, and in return counts no references to views."""
 
 # glibc hands a large freed block back to the system, so each evaluation would fault its buffers in anew. But it
@@ -77,7 +80,7 @@ def unfilled(rows: int, width: int) -> Array:
     return memory[skip : skip + rows * width].reshape(rows, width)
 
 
-@numba.njit(cache=True)  # It keeps the interpreter's lock, as handing that over would take longer.
+@brief
 def zeros(rows: int, width: int) -> Array:
     memory = np.zeros(rows * width + LANES)
     skip = -np.int64(memory.ctypes.data) // 8 % LANES
@@ -210,7 +213,7 @@ def _fused(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.fadd(builder.fmul(a, b, flags=("contract",)), c, flags=("contract",))
 
 
-@numba.njit("void(f8[:, :], f8[:, :], f8[:, :], f8, b1)", cache=True, nogil=True, error_model="numpy", _nrt=False)
+@_njit("void(f8[:, :], f8[:, :], f8[:, :], f8, b1)", cache=True, nogil=True, error_model="numpy", _nrt=False)
 def multiply(a: Array, b: Array, c: Array, scale: float, add: bool) -> None:
     """c = scale * a @ b, plus the old c if `add`. Only `a` may be a transposed view."""
     rows, left = c.shape[0], c.shape[1] // LANES
