@@ -12,7 +12,7 @@ import neuroevo as ne
 from neuroevo_plugins.selectors.refine import plans, stacking
 from neuroevo_plugins.selectors.refine.candidates import Candidate, Plan, train
 
-_KEPT = 10  # of each family
+_KEPT = 6  # of each family
 _PARTS = ("hidden", "system", "gain")
 
 
@@ -42,24 +42,25 @@ class Refinement:
         trials = [
             ne.Trial(
                 {"generation": self.generation, "family": plans.family(plan.settings)},
-                self._error(result) if result else np.inf,
+                self.problem.error(result.selection.held_out) if result else np.inf,
                 {"settings": dict(plan.settings)},
             )
             for plan, result in zip(tasks, results, strict=True)
         ]
-        ranked = sorted(self.pool + [result for result in results if result], key=self._error)
+        pool = self.pool + [result for result in results if result]
+        ranked = [pool[i] for i in np.log(stacking.losses(self._errors(pool))).mean(axis=1).argsort(kind="stable")]
         families = [plans.family(candidate.settings) for candidate in ranked]
         self.pool = [c for i, c in enumerate(ranked) if families[:i].count(families[i]) < _KEPT]
         self.generation += 1
         return trials
 
-    def _error(self, candidate: Candidate) -> float:
-        return self.problem.error(candidate.selection.held_out)
+    def _errors(self, candidates: list[Candidate]) -> np.ndarray:
+        runs = np.array([candidate.selection.held_out for candidate in candidates])
+        return np.nan_to_num(runs - self.problem.targets).clip(-1e6, 1e6)
 
     def ensemble(self) -> ne.Selection:
-        parts = [candidate.selection for candidate in self.pool]
-        held_out = np.array([part.held_out for part in parts])
-        return ne.Selection.mix(parts, stacking.shares(held_out, self.problem.targets))
+        shares = stacking.shares(self._errors(self.pool), [plans.family(each.settings) for each in self.pool])
+        return ne.Selection.mix([candidate.selection for candidate in self.pool], shares)
 
     def get_state(self) -> dict[str, np.ndarray]:
         settings = json.dumps([candidate.settings for candidate in self.pool])

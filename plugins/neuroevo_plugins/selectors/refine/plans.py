@@ -20,9 +20,11 @@ _CHOICES: dict[str, Sequence[Any]] = {
     "linear_decay": (0.3, 3.0, 30.0),
     "depth": (5, 10, 20, 40),
     "subspace_ridge": (1e-7, 1e-4, 1e-2),
-    "doubt": (1.0, 20.0, 400.0),
+    "doubt": (0.003, 0.1, 3.0, 100.0),
     "steps": (12, 30, 60, 120),
 }
+_AFIELD = _CHOICES | {"order": (2, 3, 4, 5, 6, 8), "steps": (30, 60)}
+del _AFIELD["tanh_units"]
 _LINEAR = {
     "tanh_units": 0,
     "horizon": 300,
@@ -32,7 +34,7 @@ _LINEAR = {
     "linear_decay": 3.0,
     "depth": 10,
     "subspace_ridge": 1e-4,
-    "doubt": 20.0,
+    "doubt": 3.0,
     "steps": 12,
 }
 _FIRST_ORDERS = (2, 4, 8, 3, 6, 1, 12)
@@ -48,7 +50,8 @@ def propose(
     """First stage 1's reservoir and linear models of several orders, and then variations of the best so far."""
     problem, population = context.problem, context.settings.stage2_population
     # Early generations are short, so that a time limit finds a whole one behind it.
-    work = min(2e9 * 1.6**generation, 2e10 if problem.folds > 1 else 2e11)
+    most_work = min(5e9 + 5e6 * len(problem.targets), 3e10) if problem.folds > 1 else 1.5e11
+    work = min(3e9 * 1.6 ** min(generation, 20), most_work)
 
     def seed() -> int:
         return int(rng.integers(2**63))
@@ -63,11 +66,11 @@ def propose(
 
     leading, proposed = family(pool[0].settings), []
     for slot in range(population):
-        wanted = ("nonlinear", leading, "nonlinear", leading, "reservoir", "nonlinear", "linear", "reservoir")[slot % 8]
+        wanted = ("nonlinear", leading, "nonlinear", leading, "reservoir", "nonlinear", "linear", "nonlinear")[slot % 8]
         # The best linear models go on seeding nonlinear ones, until those have overtaken them.
         source = parent("linear", "nonlinear") if wanted == "nonlinear" else parent(wanted)
         if wanted == "reservoir" or source is None:
-            settings = (source or parent("reservoir") or pool[0]).settings
+            settings = (parent("reservoir") or pool[0]).settings
             proposed.append(Plan(_varied_reservoir(settings, context.settings.space, rng), seed()))
             continue
         settings = _varied(source.settings, rng)
@@ -78,10 +81,13 @@ def propose(
         per_row, rows = step_work(problem, settings)
         networks: tuple[ne.StateSpace, ...] = ()
         if (
-            per_row * rows * 30 > work and wanted == "nonlinear"
-        ):  # Too costly to train in one go, so go on from the parent.
+            wanted == "nonlinear" and per_row * rows * 20 > most_work
+        ):  # Too costly for one go, so go on from the parent.
             settings |= {name: max(settings[name], source.settings[name]) for name in ("order", "tanh_units", "steps")}
             networks = source.networks
+        elif slot % 8 in (2, 6, 7) and rng.random() < 3 / (2 + generation):
+            # A poor linear model says little of the order that a nonlinear one needs, so also look far afield.
+            settings |= {name: choices[int(rng.integers(len(choices)))] for name, choices in _AFIELD.items()}
         proposed.append(Plan(settings, seed(), work, networks))
     return proposed
 

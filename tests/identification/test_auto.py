@@ -1,0 +1,132 @@
+import dataclasses
+import warnings
+
+import numpy as np
+import pytest
+from scipy import signal
+
+import neuroevo as ne
+from neuroevo.identification import recipes
+
+SMALL = {"generations": 6, "stage2_generations": 3, "workers": 1}
+NOISE = 0.02
+
+
+def steps(rng, rows):
+    return rng.uniform(-1, 1, rows).repeat(4)[:rows]
+
+
+def lag(u, delay=1):
+    return signal.lfilter([0] * delay + [0.15], [1, -1.45, 0.6], u)
+
+
+def logged(plant, rows=800, gain=1.0):
+    """The test quarter's inputs are `gain` times as large as the others."""
+    rng = np.random.default_rng(0)
+    u = steps(rng, rows) * np.where(np.arange(rows) < 0.75 * rows, 1, gain)
+    return u, plant(u) + NOISE * rng.standard_normal(rows)
+
+
+def wiener(u):
+    return np.tanh(2 * lag(u))
+
+
+def assert_same(a, b):
+    np.testing.assert_array_equal(a.shares, b.shares)
+    for name in ("input_range", "residual_scale", "residual_quantiles", "usual_spread"):
+        np.testing.assert_array_equal(getattr(a, name), getattr(b, name))
+    for one, other in zip(a.members, b.members, strict=True):
+        for name in ("weights", "readout", "clamp"):
+            np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
+
+
+@pytest.fixture(scope="module")
+def result():
+    return ne.identify(ne.Dataset.from_arrays(*logged(wiener)), **SMALL)
+
+
+def test_auto_is_the_default_and_reaches_the_noise_of_a_nonlinear_plant(result):
+    assert (result.settings.recipe.name, result.settings.selector) == ("auto", "refine")
+    assert result.scores["test"].rmse < 1.4 * NOISE
+    best = result.stage2.trials_dataframe().groupby("params_family").value.min()
+    assert best["nonlinear"] < best["linear"] / 3
+
+
+@pytest.mark.parametrize(
+    ("plant", "gain"),
+    [(lag, 1.0), (lag, 2.0), (lambda u: lag(u, delay=40), 1.0), (lambda u: np.cumsum(0.2 * lag(u - 0.03)), 1.0)],
+    ids=["linear", "beyond the training range", "dead time", "integrator"],
+)
+def test_linear_plants_are_fitted_near_their_noise(plant, gain):
+    found = ne.identify(ne.Dataset.from_arrays(*logged(plant, gain=gain)), **SMALL)
+    assert found.scores["test"].rmse < 2 * NOISE
+
+
+def test_the_test_rows_change_nothing_in_the_model(result):
+    u, y = logged(wiener)
+    u[600:], y[600:] = 50 * u[600:] + 7, -y[600:] * 1e3
+    assert_same(ne.identify(ne.Dataset.from_arrays(u, y), **SMALL).model, result.model)
+
+
+def test_workers_and_resuming_change_nothing(result, tmp_path):
+    options = SMALL | {"workers": 2, "storage": tmp_path / "studies.db"}
+    ne.identify(result.data, **options | {"stage2_generations": 2})
+    for _ in range(2):  # It goes on, and is then found finished.
+        again = ne.identify(result.data, **options)
+        assert_same(again.model, result.model)
+        assert [t.value for t in again.stage2.trials] == [t.value for t in result.stage2.trials]
+
+
+def test_a_time_limit_gives_a_model_and_a_later_call_goes_on(result, tmp_path):
+    options = SMALL | {"storage": tmp_path / "studies.db"}
+    early = ne.identify(result.data, time_limit=1e-6, **options)
+    assert len(early.stage1.trials) == early.settings.population
+    assert early.scores["test"].fit > 50
+    assert_same(ne.identify(result.data, **options).model, result.model)
+
+
+def test_outputs_stay_within_three_times_their_range_and_simulate_warns():
+    u, y = logged(lambda u: np.cumsum(0.2 * lag(u)))
+    model = ne.identify(ne.Dataset.from_arrays(u, y, test=0), **SMALL).model
+    with pytest.warns(ne.NeuroevoWarning, match="bound"):
+        run = model.simulate(np.repeat([0.9, -0.9], 20_000))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        wild = model.simulate(1e300 * u)
+    for each in (run, wild):
+        assert np.abs(each - (y.min() + y.max()) / 2).max() <= 1.5 * np.ptp(y) + 1e-9
+
+
+def test_several_records_with_missing_outputs():
+    rng = np.random.default_rng(1)
+    us = [steps(rng, rows) for rows in (300, 120, 400)]
+    ys = [np.column_stack([lag(u), 100 * wiener(u)]) + [NOISE, 2] * rng.standard_normal((len(u), 2)) for u in us]
+    for y in ys:
+        y[rng.random(y.shape) < 0.2] = np.nan
+    scores = ne.identify(ne.Dataset.from_arrays(us, ys), **SMALL).scores["test"]
+    assert min(each.fit for each in scores.outputs.values()) > 85
+
+
+def test_a_long_record_is_thinned_and_validated_on_rows_never_trained_on(monkeypatch):
+    scoring = dataclasses.replace(recipes.AUTO.scoring, plenty=1_000, most_rows=2_000)
+    monkeypatch.setitem(recipes.RECIPES, "auto", dataclasses.replace(recipes.AUTO, scoring=scoring))
+    data = ne.Dataset.from_arrays(*logged(wiener, rows=30_000))
+    problem = ne.Problem(data, scoring)
+    assert sum(piece.stop - piece.start for run in problem.runs for piece in run.pieces) == pytest.approx(2_000, abs=30)
+    found = ne.identify(data, **SMALL)
+    assert problem.folds == 1
+    assert max(found.scores[split].rmse for split in ("validation", "test")) < 1.5 * NOISE
+
+
+@pytest.mark.parametrize("selector", ["random", "srg", "optimize"])
+def test_the_thesis_selectors_serve_auto(result, selector):
+    found = ne.identify(result.data, selector=selector, **SMALL)
+    assert len(found.model.members) == 1
+    assert found.scores["test"].fit > 50
+
+
+def test_refine_serves_the_thesis_recipe(result):
+    found = ne.identify(
+        result.data, recipe="thesis", selector="refine", **SMALL | {"generations": 1}, stage2_population=4
+    )
+    assert found.scores["test"].fit > 85
