@@ -74,10 +74,10 @@ def _auto_defaults(data: Dataset) -> dict[str, Any]:
         "optimizer": "cmaes",
         "selector": "refine",
         "networks": 1,
-        "population": 16,
-        "generations": 25 if plenty else 50,
+        "population": 24 if plenty else 40,
+        "generations": 20 if plenty else 35,
         "stage2_population": 4 if plenty else 8,
-        "stage2_generations": 30 if plenty else 16,
+        "stage2_generations": 18 if plenty else 16,
     }
 
 

@@ -66,7 +66,10 @@ class StateSpace:
         return _run(*arrays, float(whitening), gram)
 
     def member(self, clamp: Array) -> Member:
-        """The same network as a member, whose units are h(k), x(k) and u(k)."""
+        """The same network as a member, whose units are h(k), x(k) and u(k).
+
+        Its zero state is one step earlier than this network's, a difference that the observer takes away.
+        """
         (order, outputs), (sources, units) = self.gain.shape, self.hidden.shape
         size = units + sources - 1
         inputs = size - units - order

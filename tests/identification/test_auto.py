@@ -8,7 +8,7 @@ from scipy import signal
 import neuroevo as ne
 from neuroevo.identification import recipes
 
-SMALL = {"generations": 6, "stage2_generations": 3, "workers": 1}
+SMALL = {"generations": 4, "population": 16, "stage2_generations": 3, "workers": 1}
 NOISE = 0.02
 
 

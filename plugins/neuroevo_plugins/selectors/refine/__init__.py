@@ -12,7 +12,7 @@ import neuroevo as ne
 from neuroevo_plugins.selectors.refine import plans, stacking
 from neuroevo_plugins.selectors.refine.candidates import Candidate, Plan, train
 
-_KEPT = 6  # of each family
+_KEPT = 5  # of each family
 _PARTS = ("hidden", "system", "gain")
 
 

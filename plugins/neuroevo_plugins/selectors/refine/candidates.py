@@ -65,6 +65,7 @@ def _state_space(problem: ne.Problem, plan: Plan, rng: np.random.Generator) -> C
     # Where the work does not reach, fewer rows are better than fewer steps.
     steps = int(np.clip(plan.work / (per_row * rows), min(_FEWEST_STEPS, settings["steps"]), settings["steps"]))
     most, phase = max(int(plan.work / (per_row * steps)), _FEWEST_ROWS), rng.random()
+    steps = min(steps, int(8 * plan.work / (per_row * min(most, rows))))  # Dozens of signals may afford none.
 
     def stretches(without: int | None, horizon: int = settings["horizon"]) -> list[Rows]:
         return training_rows(problem, without, horizon, phase, most)
@@ -88,7 +89,7 @@ def _state_space(problem: ne.Problem, plan: Plan, rng: np.random.Generator) -> C
     held_out = problem.free_run(members)
     if problem.folds > 1:
         everything = stretches(None)
-        refits = [improved(network, everything, steps // 3 + 1).member(problem.clamp) for network in networks]
+        refits = [improved(network, everything, -(-steps // 3)).member(problem.clamp) for network in networks]
         # A refit has no rows left to prove itself on, but must at least do as well on the rows it has seen.
         bar = problem.error(held_out)
         sound = [member for member in refits if problem.error(problem.free_run([member] * problem.folds)) <= bar]

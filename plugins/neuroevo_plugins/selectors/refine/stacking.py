@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 _BLOCKS = 8
-_BEST = 4  # of each family
 _NEGLIGIBLE = 0.02
+_HANDICAP = {"reservoir": 1.4}  # Stage 1 chose its hyperparameters on these same rows, from a thousand trials.
 
 
 def losses(errors: np.ndarray) -> np.ndarray:
@@ -20,18 +20,16 @@ def losses(errors: np.ndarray) -> np.ndarray:
 
 
 def shares(errors: np.ndarray, families: Sequence[str]) -> np.ndarray:
-    """(candidates, outputs): a mean of the best of each family, and then a mean of the families.
+    """(candidates, outputs): a mean within each family, and then a mean of the families.
 
-    Both weigh by the inverse fourth power of the error. Weights that are fitted to the rows overfit short records,
-    and favour the family that was searched hardest.
+    Both weigh by a power of the inverse loss. Weights that are fitted to the rows overfit short records.
     """
-    groups = np.array([[name == family for name in families] for family in dict.fromkeys(families)])
-    within = np.array([_weights(np.where(group[:, None], losses(errors), np.inf)) for group in groups])
-    weights = np.einsum("fo,fco->co", _weights(losses(np.einsum("fco,cro->fro", within, errors))), within)
-    weights[weights < _NEGLIGIBLE] = 0.0
-    return weights / weights.sum(axis=0)
+    names, each = list(dict.fromkeys(families)), losses(errors)
+    within = np.array([_normalised(np.equal(families, name)[:, None] / each**2) for name in names])
+    mixed = losses(np.einsum("fco,cro->fro", within, errors)) * [[_HANDICAP.get(name, 1.0)] for name in names]
+    weights = np.einsum("fo,fco->co", _normalised(mixed**-3), within)
+    return _normalised(weights * (weights >= _NEGLIGIBLE))
 
 
-def _weights(losses: np.ndarray) -> np.ndarray:
-    weights = (losses.min(axis=0) / losses) ** 2 * (losses <= np.sort(losses, axis=0)[:_BEST][-1])
+def _normalised(weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum(axis=0)
