@@ -89,8 +89,9 @@ def tables(runs: list[Run]) -> str:
         }
         for name in THESIS
     ]
+    short = [name for name in THESIS if name not in LONG]
     hurried = [
-        f"{geometric_mean(rmse(HURRIED, name) / rmse(each, name) for name in THESIS if name not in LONG):.2f} of {each}'s"
+        f"{geometric_mean(rmse(HURRIED, name) / rmse(each, name) for name in short):.2f} of {each}'s"
         for each in ("reservoirpy", "jax-sysid")
     ]
     last = f"With a 3 s limit, the RMSE is {' and '.join(hurried)}, in geometric mean."
