@@ -7,7 +7,7 @@ import numpy as np
 from neuroevo.arrays import Array
 
 _MOST_READINGS = 2_000
-_MEMORY = 8.0  # Rows, before any reading says otherwise.
+MEMORY = 8.0  # Rows, before any reading says otherwise.
 _DEVIATIONS = np.array([[0.4], [1.5], [1.5]])
 """Of the priors on the logs of: the total error over the model's stored one, the memory, and drift over noise."""
 _GRID = np.stack(np.meshgrid(*[np.linspace(-1, 1, 9)] * 3)).reshape(3, -1)
@@ -25,16 +25,18 @@ class Tracker:
     """Kalman filters for drifts of unit variance, side by side. `mean` may have more leading axes than `variance`."""
 
     def __init__(self, memory: Array, *batch: int) -> None:
-        self.memory = memory
+        self.memory, self.size = memory, np.ones(len(memory))
         self.mean, self.variance = np.zeros((*batch, len(memory))), np.ones(len(memory))
 
-    def wait(self, rows: int) -> None:
-        kept = np.exp(-rows / self.memory)
+    def wait(self, rows: int, size: Array) -> None:
+        """Go on to a row where the drift's deviation is `size`. What makes it grow or fade is not known yet."""
+        kept = np.exp(-rows / self.memory) * np.minimum(size / self.size, self.size / size)
+        self.size = size
         self.mean, self.variance = kept * self.mean, 1 - kept**2 * (1 - self.variance)
 
-    def read(self, residual: Array, size: Array, noise: Array) -> Array:
+    def read(self, residual: Array, noise: Array) -> Array:
         """Take in `size` times the drift plus noise, or NaN. Returns its log-likelihood, up to a constant."""
-        seen = ~np.isnan(residual)
+        seen, size = ~np.isnan(residual), self.size
         total = size**2 * self.variance + noise**2
         surprise = np.where(seen, residual - size * self.mean, 0.0)
         self.mean = self.mean + size * self.variance / total * surprise
@@ -42,15 +44,17 @@ class Tracker:
         return -0.5 * (surprise**2 / total + seen * np.log(total))
 
 
-def fit(residuals: Array, doubt: Array, scale: Array, noise: Array) -> Drift:
+def fit(residuals: Array, doubt: Array, scale: Array, noise: Array, longest: float = 1e6) -> Drift:
     """The most probable drift of each output, given `residuals` (rows, outputs) that are NaN where unmeasured.
 
     `doubt` (rows, outputs) is a variance that adds to the drift's. `noise` (outputs,) is NaN where it is to be fitted.
+    No memory exceeds `longest`.
     """
-    return Drift(*np.transpose([_fit(*each) for each in zip(residuals.T, doubt.T, scale, noise, strict=True)]))
+    columns = zip(residuals.T, doubt.T, scale, noise, strict=True)
+    return Drift(*np.transpose([_fit(*column, longest) for column in columns]))
 
 
-def _fit(residuals: Array, doubt: Array, scale: float, noise: float) -> Array:
+def _fit(residuals: Array, doubt: Array, scale: float, noise: float, longest: float) -> Array:
     """Search ever finer grids, as the posterior may have a mode for a fast drift and one for a slow one."""
     rows = np.flatnonzero(~np.isnan(residuals))
     # The fading error of an unknown start would pass for a slow drift. An integrator's never fades, and is one.
@@ -59,16 +63,17 @@ def _fit(residuals: Array, doubt: Array, scale: float, noise: float) -> Array:
     # Stretches from all over a long file stand for it. Single readings would hide how neighbours correlate.
     rows = rows[np.arange(len(rows)) // 100 % (1 + len(rows) // _MOST_READINGS) == 0]
     best = np.zeros((3, 1))
-    for reach in (8.0, 2.0, 0.5, 0.125):
+    for reach in (8.0, 3.0, 1.5, 0.75, 0.3, 0.1):
         logs = best + reach * _GRID
-        total, memory, ratio = np.exp(logs) * [[scale], [_MEMORY], [1.5]]
+        logs[1] = np.minimum(logs[1], np.log(longest / MEMORY))
+        total, memory, ratio = np.exp(logs) * [[scale], [MEMORY], [1.5]]
         white = total / np.hypot(1, ratio)
         size, _, white = trials = np.array([white * ratio, memory, white if np.isnan(noise) else 0 * white + noise])
         # Student's priors, whose tails give way to a sensor or a plant that is not what it was.
         tracker, log_p = Tracker(memory), -3 * np.log1p((logs / _DEVIATIONS) ** 2 / 5).sum(axis=0)
         for row, gap in zip(rows, np.diff(rows, prepend=0), strict=True):
-            tracker.wait(gap)
-            log_p += tracker.read(residuals[row], np.sqrt(size**2 + doubt[row]), white)
+            tracker.wait(gap, np.sqrt(size**2 + doubt[row]))
+            log_p += tracker.read(residuals[row], white)
         best = logs[:, [log_p.argmax()]]
     return trials[:, log_p.argmax()]
 

@@ -20,7 +20,7 @@ _FED_BACK = 0.95
 _LOG_ODDS = 3.0
 """For the fed-back noise, before any reading. Sparse ones say little of what happens between them."""
 _HANDICAP = 0.1
-"""And for each measured row. The drift is fitted to suit the other filter, and particles understate a likelihood."""
+"""More, at each reading, for an output that is never measured, of which the other filter learns nothing."""
 _PILOT_ROWS, _PILOT_PARTICLES, _PILOT_SIZE = 300, 8, 1e-4
 _PAST_ROWS = 200
 _LARGEST = 1e100  # The square of a residual must not overflow.
@@ -34,7 +34,7 @@ class SoftEstimates:
     low: Any
     high: Any
     drift: drift.Drift
-    fed_back: float  # The share, after the last row, of the filter with noise on the feedback.
+    fed_back: Array  # (outputs,): the share, after the last row, of the filter with noise on the feedback.
 
 
 class _Run(NamedTuple):
@@ -73,29 +73,31 @@ def soft_sensor(
     if not (np.abs(free) < _LARGEST).all() or not (scale < _LARGEST).all():
         raise InputError("This model's free run diverges, so there is nothing to correct. Identify another.")
     model.warn_of_limits(inputs, clamped)
-    doubt = _doubt(model, inputs, history, free)
-    fitted = drift.fit(measured - free, doubt, scale, known)
+    residuals, doubt = measured - free, _doubt(model, inputs, history, free)
 
     # Some networks answer noise on their feedback as their plant would, and some ignore it. So a filter runs with
     # that noise and one without, and each counts by how well it has foretold the readings so far.
-    variance = fitted.size**2 + doubt
-    calm = stirred = _filter(_FreeRun(free), measured, variance, fitted, rng)
-    if (seen := ~np.isnan(measured).all(axis=0)).any():
-        start = model.initial_state(history, inputs[0])
-        mixing = drift.correlation_root((measured - free) / np.sqrt(variance + fitted.noise**2)) * fitted.size
+    fitted = drift.fit(residuals, doubt, scale, known)
+    calm = stirred = _filter(_FreeRun(free), measured, fitted.size**2 + doubt, fitted, known, rng)
+    seen, read = (~np.isnan(measured).all(axis=axis) for axis in (0, 1))
+    if seen.any():
+        # Readings too far apart to show an error that rings would make it pass for a slow drift.
+        sparse = len(measured) > drift.MEMORY * read.sum()
+        brief = drift.fit(residuals, doubt, scale, known, longest=drift.MEMORY) if sparse else fitted
+        start, variance = model.initial_state(history, inputs[0]), brief.size**2 + doubt
+        mixing = drift.correlation_root(residuals / np.sqrt(variance + brief.noise**2)) * brief.size
         # Noise on an output that nobody measures would only hide what the measured ones tell of it.
         pilot = _Cloud(model, start, inputs, _PILOT_PARTICLES, _PILOT_SIZE * mixing * seen, rng)
-        gain, effect = _calibrated(pilot, free, fitted.size)
+        gain, effect = _calibrated(pilot, free, brief.size)
         cloud = _Cloud(model, start, inputs, particles, gain * pilot.mixing, rng)
-        stirred = _filter(cloud, measured, variance - effect, fitted, rng)
-    favour = _LOG_ODDS + _HANDICAP * np.cumsum(~np.isnan(measured).all(axis=1))
-    share = 0.5 + 0.5 * np.tanh((favour + stirred.log_likelihood - calm.log_likelihood)[:, None] / 2)
+        stirred = _filter(cloud, measured, variance - effect, brief, known, rng)
+    favour = _LOG_ODDS + _HANDICAP * np.outer(np.cumsum(read), ~seen)
+    share = 0.5 + 0.5 * np.tanh((favour + (stirred.log_likelihood - calm.log_likelihood)[:, None]) / 2)
     apart = stirred.mean - calm.mean
     mean = calm.mean + share * apart
-    variance = share * stirred.variance + (1 - share) * (calm.variance + share * apart**2)
-    width = deviations * np.sqrt(variance + np.where(np.isnan(known), fitted.noise**2, 0.0))
+    width = deviations * np.sqrt(share * stirred.variance + (1 - share) * (calm.variance + share * apart**2))
     mean, low, high = (model.like(u, values) for values in (mean, mean - width, mean + width))
-    return SoftEstimates(mean, low, high, fitted, share[-1].item())
+    return SoftEstimates(mean, low, high, fitted, share[-1])
 
 
 def _known_noise(noise: Any, outputs: tuple[str, ...]) -> Array:
@@ -165,11 +167,13 @@ def _calibrated(pilot: _Cloud, free: Array, size: Array) -> tuple[float, Array]:
     return np.sqrt(factor), factor * effect
 
 
-def _filter(cloud: _Cloud | _FreeRun, y: Array, variance: Array, fitted: drift.Drift, rng: np.random.Generator) -> _Run:
+def _filter(
+    cloud: _Cloud | _FreeRun, y: Array, variance: Array, fitted: drift.Drift, known: Array, rng: np.random.Generator
+) -> _Run:
     """The bootstrap filter on `cloud`, to whose outputs a drift with this `variance` (rows, outputs) adds.
 
     That drift is linear and Gaussian, so each particle tracks it exactly. A sharp sensor therefore needs no more
-    particles than a noisy one.
+    particles than a noisy one. The variance returned is a reading's, except where the noise is `known`.
     """
     weights, tracker = Weights(cloud.count), drift.Tracker(fitted.memory, cloud.count)
     means, variances = np.empty((2, *y.shape))
@@ -181,10 +185,10 @@ def _filter(cloud: _Cloud | _FreeRun, y: Array, variance: Array, fitted: drift.D
             tracker.mean = tracker.mean[survivors]
             weights.level()
         outputs = cloud.step(row)
-        tracker.wait(1)
+        tracker.wait(1, size)
         if not np.isnan(y[row]).all():
-            log_likelihoods[row] = weights.multiply(tracker.read(y[row] - outputs, size, fitted.noise).sum(axis=1))
+            log_likelihoods[row] = weights.multiply(tracker.read(y[row] - outputs, fitted.noise).sum(axis=1))
         outputs, shares = outputs + size * tracker.mean, weights.values / weights.total
         means[row] = shares @ outputs
         variances[row] = shares @ (outputs - means[row]) ** 2 + size**2 * tracker.variance
-    return _Run(means, variances, log_likelihoods.cumsum())
+    return _Run(means, variances + np.isnan(known) * fitted.noise**2, log_likelihoods.cumsum())

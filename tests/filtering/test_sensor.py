@@ -171,3 +171,10 @@ def test_one_measurement_in_twenty_beats_the_free_run_and_holding(data_dir, name
     run, holding = soft_sensor(model, u, sparse, past), pd.DataFrame(sparse).ffill().bfill().to_numpy()
     assert rmse(run.mean, y).mean() < min(rmse(other, y).mean() for other in (model.simulate(u, past), holding))
     assert 0.8 < held(run, y) < 0.99
+
+
+def test_a_reading_taken_while_the_start_is_in_doubt_does_not_fix_the_drift(rng):
+    u = rng.uniform(-1, 1, (400, 1))
+    y = lfilter([1], [1, -0.8], u, axis=0) + 0.5
+    run = soft_sensor(linear_model([[0.8, 1, 0, 0]], [[1, 0, 0]], [0.01]), u, every(20, y), noise=0.01)
+    assert np.abs(run.mean - y)[150:].max() < 0.05
