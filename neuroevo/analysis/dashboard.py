@@ -46,12 +46,12 @@ def annotate(study: optuna.Study, about: str, data: Dataset, runs: Runs, scores:
 
 
 def _note(about: str, scores: Mapping[str, Scores]) -> str:
-    lines = [f"{about} The History page plots its fit."]
+    lines = [f"{about} The History page plots the fit.".replace(". ", ".\n\n")]  # The dashboard wraps no line.
     for name in list(scores["train"].outputs)[:_LISTED]:
         lines += ["", f"#### Output {_code(name)}", "", "| Free run | RMSE | Fit | R² |", "|---|--:|--:|--:|"]
         for split, each in scores.items():
             own = each.outputs[name]
-            lines.append(f"| {split} | {number(own.rmse)} | {percent(own.fit)} | {number(own.r2)} |")
+            lines.append(f"| {split} | &emsp;{number(own.rmse)} | &emsp;{percent(own.fit)} | &emsp;{number(own.r2)} |")
     return "\n".join(lines)
 
 

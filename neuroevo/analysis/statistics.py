@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from neuroevo.arrays import Array
+from neuroevo.errors import InputError
 
 ALPHA = 0.05
 MOST_FOR_BERGMANN = 9
@@ -38,6 +39,9 @@ class RankTests:
 
 def rank_tests(errors: pd.DataFrame, unit: str = "datasets") -> RankTests:
     """Test a table with a row for each problem and a column for each method. NaN is missing, and inf ranks last."""
+    usable = isinstance(errors, pd.DataFrame) and errors.columns.is_unique and errors.index.is_unique
+    if not usable or not all(map(pd.api.types.is_numeric_dtype, errors.dtypes)):
+        raise InputError("Give a DataFrame of numbers, with one row for each problem and one column for each method.")
     table = _complete(errors)
     notes = [
         f"Cells are missing, so the tests leave out these {kind}: {', '.join(map(str, gone))}."

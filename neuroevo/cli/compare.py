@@ -55,7 +55,9 @@ def command(source: tuple[str, ...], out: Path, scheduler: str | None, **options
     for name in ("optimizer_options", "stage2_optimizer_options"):
         for key in [key for key in options[name] if "." in key]:
             optimizer, _, option = key.rpartition(".")
-            options[name].setdefault(optimizer, {})[option] = options[name].pop(key)
+            if not isinstance(own := options[name].setdefault(optimizer, {}), dict):
+                raise ne.InputError(f"{optimizer} is given a value. Write its options as OPTIMIZER.NAME=VALUE.")
+            own[option] = options[name].pop(key)
     with cluster(scheduler) as executor:
         found = ne.compare(**keywords | given(options | {"executor": executor}))
     found.to_csv(table)

@@ -1,5 +1,6 @@
 """`neuroevo dashboard`."""
 
+import gc
 import os
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,7 @@ def command(storage: str, port: int) -> None:
         server = make_server(_HOST, port, application, Server)
     except OSError as error:
         raise InputError(f"Cannot listen on port {port}: {error.strerror}. Choose another --port.") from None
+    gc.set_threshold(1_000_000)  # At the default, collecting takes most of the time in which a large study loads.
     with server:
         say(f"The dashboard is at http://{_HOST}:{server.server_port}/ until Ctrl-C.")
         try:

@@ -1,0 +1,24 @@
+import dataclasses
+
+import pytest
+
+import neuroevo as ne
+from comparison.grids import GRID
+from identification import conftest, studying
+
+database, evaluations, plugin = conftest.database, conftest.evaluations, conftest.plugin
+
+
+@pytest.fixture(scope="session")
+def plants():
+    return [dataclasses.replace(studying.plant(seed), name=name) for seed, name in enumerate("ab")]
+
+
+@pytest.fixture
+def compare(plants, database):
+    """A small comparison, in this process unless it is given workers."""
+
+    def compare(datasets=plants[:1], **options):
+        return ne.compare(datasets, **{"storage": database} | GRID | options)
+
+    return compare
