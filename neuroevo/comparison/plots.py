@@ -65,9 +65,9 @@ def _boxes(title: str, methods: Mapping[str, pd.DataFrame]) -> Figure:
     pad = (high / low) ** 0.04 if low > 0 else 1.04
     edge, series = high * pad, []
     for i, rows in enumerate(methods.values()):
-        errors = np.minimum(rows["rmse"].to_numpy(), edge)
-        least, lower, median, upper, most = np.quantile(errors, [0, 0.25, 0.5, 0.75, 1])
-        off = errors == edge
+        errors = np.minimum(rows["rmse"].to_numpy(), 1e300)  # A quantile next to inf would be NaN.
+        least, lower, median, upper, most = np.minimum(np.quantile(errors, [0, 0.25, 0.5, 0.75, 1]), edge)
+        off = errors > edge
         series += [
             Series("", *_points((least, -i), (most, -i)), FAINT),
             Series("middle half", *_points((lower, -i - 0.3), (upper, -i - 0.3)), BLUE, "band", np.full(2, 0.3 - i)),
@@ -75,7 +75,8 @@ def _boxes(title: str, methods: Mapping[str, pd.DataFrame]) -> Figure:
             Series("run", errors[~off], np.full(np.sum(~off), -i), INK, "dots"),
         ]
         if off.any():
-            series.append(Series("off the scale", errors[off], np.linspace(-0.2, 0.2, off.sum()) - i, ORANGE, "dots"))
+            heights = np.linspace(-0.4, 0.4, off.sum() + 2)[1:-1] - i
+            series.append(Series("off the scale", np.full(off.sum(), edge), heights, ORANGE, "dots"))
     across, size = (low / pad, edge * pad), _size(len(methods))
     return Figure(title, "RMSE", "", tuple(series), size=size, x_range=across, log_x=True, rows=tuple(methods))
 

@@ -64,6 +64,13 @@ def test_the_bars_join_the_methods_within_the_critical_difference(invented):
     assert bars == [[1, 2], [2, 3], [3, 4]]
 
 
+def test_a_run_off_the_scale_stretches_its_box_to_the_edge(invented):
+    (boxes,) = [figure for key, figure in invented([[[1, 2, 500]]]).figures().items() if key[0] == "errors"]
+    drawn = {series.label: series.x for series in boxes.series}
+    assert drawn["middle half"].tolist() == [1.5, *drawn["off the scale"]]
+    assert drawn["run"].tolist() == [1, 2]
+
+
 @pytest.mark.parametrize("errors", [[[[0.0]]], [[[math.inf] * 2] * 2] * 2, [[[0, 1e200], [1, 1]]], trend(2, 20, 1)])
 def test_any_errors_give_a_page(invented, tmp_path, errors):
     found = invented(errors)
