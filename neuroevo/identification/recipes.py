@@ -86,7 +86,14 @@ AUTO = Recipe(
     "auto",
     1,
     Scoring(
-        scaling.standard, folds=4, clamp=3.0, settle=120, balanced=True, dead_time=True, plenty=30_000, most_rows=120_000
+        scaling.standard,
+        folds=4,
+        clamp=3.0,
+        settle=120,
+        balanced=True,
+        dead_time=True,
+        plenty=30_000,
+        most_rows=120_000,
     ),
     _auto_space,
     _auto_defaults,

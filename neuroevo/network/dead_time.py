@@ -47,9 +47,8 @@ def find(records: Sequence[tuple[Array, Array]]) -> Delays:
 
 
 def with_copies(u: Array, delays: Delays) -> Array:
-    """`u`, and then a delayed copy for each of `delays`, which begins by holding the first row."""
-    rows = np.arange(len(u))
-    return np.column_stack([u, *(u[np.maximum(rows - delay, 0), i] for i, delay in delays)]) if delays else u
+    """`u`, and then a delayed copy for each of `delays`, which begins with zeros as `built_in`'s does."""
+    return np.column_stack([u, *(np.pad(u[:, i], (delay, 0))[: len(u)] for i, delay in delays)]) if delays else u
 
 
 def built_in(member: Member, delays: Delays) -> Member:

@@ -12,6 +12,7 @@ from neuroevo.network.simd import padded, unfilled
 
 BLOCK_ROWS = 16_384
 """A run holds this many states at a time."""
+_REST_STEPS = 2_000
 _STORED = ("weights", "leak", "linear", "readout", "clamp")
 
 
@@ -99,6 +100,25 @@ class Member:
         for rows, states in self.blocks(state, u, y):
             outputs[rows] = states[:, self.fed_back]
         return outputs
+
+    def rest(self, u: Array, settle: int) -> Array:
+        """The state that the input `u` (1, inputs) settles to.
+
+        A jump from the zero state can throw a member off the ground that it knows, for good. So it first sits at the
+        origin for `settle` steps, and takes as many to move to `u`. An integrator has no rest and only runs off to its
+        clamp, so it stays at the origin.
+        """
+        origin, steps = self.zero_state(), 32
+        self.run(origin, np.zeros((settle, self.inputs)), np.zeros((settle, self.outputs)))
+        state = origin.copy()
+        self.run(state, np.arange(settle)[:, None] / max(settle, 1) * u)
+        while steps < _REST_STEPS:
+            before = state.copy()
+            y = self.run(state, u.repeat(steps, axis=0))[-1]
+            if np.abs(state - before).max() < 1e-9:
+                break
+            steps *= 2
+        return origin if np.any((y <= self.clamp[0]) | (y >= self.clamp[1])) else state
 
 
 def _plain(values: Array) -> Array:

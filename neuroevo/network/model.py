@@ -22,7 +22,6 @@ from neuroevo.network.stepping import ModelStepper
 
 History = tuple[Any, Any]
 """The inputs and the measured outputs of the rows just before a run. NaN is a missing output."""
-_REST_STEPS = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -235,7 +234,7 @@ class Model:
                     member.run(state, u, y)
                 return states
         held = self.input_scaling.apply(first if len(first) else self.input_range[:1])
-        return [_rest(member, held) for member in self.members]
+        return [member.rest(held, self.settle) for member in self.members]
 
     @functools.cached_property
     def _stack(self) -> Array:
@@ -251,19 +250,3 @@ class Model:
         scalings = (self.input_scaling, self.output_scaling)
         scaling = np.hstack([[each.offset, each.span] for each in scalings], dtype=float)
         return self._stack, np.array([member.units for member in self.members]), self.shares, scaling
-
-
-def _rest(member: Member, u: Array) -> Array:
-    """The state that the input `u` (1, inputs) settles to.
-
-    An integrator has no such state and only runs off to its clamp, so it starts from mid-range instead.
-    """
-    state, steps = member.zero_state(), 32
-    while steps < _REST_STEPS:
-        before = state.copy()
-        y = member.run(state, u.repeat(steps, axis=0))[-1]
-        if np.abs(state - before).max() < 1e-9:
-            break
-        steps *= 2
-    clamped = (y <= member.clamp[0]) | (y >= member.clamp[1])
-    return member.zero_state() if clamped.any() else state

@@ -110,7 +110,7 @@ class Problem:
         self._weights = (np.full_like(span, span.mean()) if scoring.balanced else span) / self.outputs
 
     def _run(self, u: Array, y: Array, pieces: list[Piece]) -> Run:
-        u, y = settled(dead_time.with_copies(u, self.delays), self.settle), settled(y, self.settle)
+        u, y = dead_time.with_copies(settled(u, self.settle), self.delays), settled(y, self.settle)
         moved = tuple(p._replace(start=p.start + self.settle, stop=p.stop + self.settle) for p in pieces)
         return Run(u, y, runs.held(y), moved)
 

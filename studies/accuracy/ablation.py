@@ -17,6 +17,7 @@ from neuroevo_plugins.selectors import refine
 from studies.accuracy.plants import PLANTS
 from studies.accuracy.running import coverage, geometric_mean, markdown
 
+BUILT_IN_PLANTS = ("stirred-tank", "duffing", "heated-pipe")
 SHORT_BENCHMARKS = ("dryer", "wall", "robot-arm", "cd-arm", "cascaded-tanks", "tanks")
 
 
@@ -51,6 +52,8 @@ def variants(data: ne.Dataset) -> Iterator[tuple[str, ne.Result]]:
     for family in (*refine.plans.FAMILIES, None):
         with _without(family):
             yield f"{family} members" if family else "ensemble", ne.select_reservoir(stage1)
+    with mock.patch.object(refine.screening, "_ASTRAY", np.inf):
+        yield "screening", ne.select_reservoir(stage1)
     with _scoring(folds=1):
         # The budgets are those of the whole recipe, and not a long record's.
         names = ("population", "generations", "stage2_population", "stage2_generations")
@@ -65,15 +68,16 @@ def main() -> None:
     warnings.simplefilter("ignore", ne.NeuroevoWarning)
     ratios: dict[str, dict[str, float]] = {}
     bands = []
-    for data in [plant() for plant in PLANTS.values()] + [estimation_only(name) for name in SHORT_BENCHMARKS]:
+    simulated = [plant() for plant in PLANTS.values()] + [ne.load_dataset(name) for name in BUILT_IN_PLANTS]
+    for data in simulated + [estimation_only(name) for name in SHORT_BENCHMARKS]:
         results = dict(variants(data))
         whole = results.pop("auto")
         for part, result in results.items():
             ratios.setdefault(part, {})[data.name] = result.scores["test"].rmse / whole.scores["test"].rmse
-        if data.name in PLANTS:
+        if data in simulated:
             bands.append({"Plant": data.name, "Fit, %": f"{whole.scores['test'].fit:.1f}"})
             bands[-1]["In the 90% band, %"] = f"{100 * coverage(whole):.0f}"
-        print(data.name, *bands[-1:], np.round([each[data.name] for each in ratios.values()], 2), flush=True)
+        print(data.name, np.round([each[data.name] for each in ratios.values()], 2), flush=True)
     parts = [
         {
             "Taken out": part,

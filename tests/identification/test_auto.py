@@ -7,6 +7,7 @@ from scipy import signal
 
 import neuroevo as ne
 from neuroevo.identification import recipes
+from neuroevo_plugins.selectors.refine import screening
 
 SMALL = {"generations": 4, "population": 16, "stage2_generations": 3, "workers": 1}
 NOISE = 0.02
@@ -130,3 +131,26 @@ def test_refine_serves_the_thesis_recipe(result):
         result.data, recipe="thesis", selector="refine", **SMALL | {"generations": 1}, stage2_population=4
     )
     assert found.scores["test"].fit > 85
+
+
+def test_a_member_with_a_second_resting_state_is_screened_out(result):
+    """It equals a sound member until the input passes what the record holds, and then latches."""
+    problem = ne.Problem(result.data, recipes.AUTO.scoring)
+    edge = 1.1 * np.abs(problem.runs[0].u).max()
+
+    def part(latch):
+        weights = np.array([[1e3 * latch * edge, 0, 1e3 * latch, 1e3 * (latch - 1), 0], [0, 0.5, 0.5, 0, 0]])
+        member = ne.Member(weights, np.ones(2), np.array([False, True]), np.array([[1.0, 1, 0, 1]]), problem.clamp)
+        return ne.Selection((member,), np.ones((1, 1)), problem.targets + 0.01)
+
+    parts = [part(0), part(0), part(1)]
+    kept = screening.screened(problem, parts, np.full((3, 1), 1 / 3))
+    assert kept.members == (*parts[0].members, *parts[1].members)
+    np.testing.assert_allclose(kept.shares, 0.5)
+
+
+def test_a_run_without_history_joins_the_one_with(result):
+    (u, y), model = logged(wiener), result.model
+    np.testing.assert_allclose(
+        model.simulate(u[600:])[60:], model.simulate(u[600:], (u[:600], y[:600]))[60:], atol=NOISE
+    )

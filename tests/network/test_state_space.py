@@ -89,7 +89,7 @@ def test_built_in_delays_equal_delayed_copies():
     rng, delays = np.random.default_rng(0), ((0, 7), (1, 12))
     member = reservoir.draw(HYPERPARAMETERS, 4, unclamped(2), rng)
     member = member.with_readout(0.05 * rng.standard_normal(member.readout.shape))
-    u = np.vstack([np.zeros((1, 2)), rng.standard_normal((80, 2))])
+    u = rng.standard_normal((80, 2))
     whole = dead_time.built_in(member, delays)
     expected = member.run(member.zero_state(), dead_time.with_copies(u, delays))
     np.testing.assert_allclose(whole.run(whole.zero_state(), u), expected, atol=1e-13)

@@ -37,9 +37,7 @@ class CMAES:
         start: The first mean: (genes,), in the unit cube. Uniformly random by default.
     """
 
-    def __init__(
-        self, genes: int, population: int, *, sigma: float = 0.3, start: ArrayLike | None = None
-    ) -> None:
+    def __init__(self, genes: int, population: int, *, sigma: float = 0.3, start: ArrayLike | None = None) -> None:
         genes, population = count("genes", genes), count("The population of CMA-ES", population, least=2)
         sigma = share("sigma", sigma, least=NARROWEST)
         self.has_mean = start is not None
@@ -95,9 +93,7 @@ class CMAES:
 def _point(start: ArrayLike, genes: int) -> np.ndarray:
     point = np.array(start, dtype=object)
     if point.shape != (genes,):
-        raise ne.InputError(
-            f"start must hold one number for each of the {genes} genes, not shape {point.shape}."
-        )
+        raise ne.InputError(f"start must hold one number for each of the {genes} genes, not shape {point.shape}.")
     return np.array([share("Each gene of start", gene) for gene in point])
 
 

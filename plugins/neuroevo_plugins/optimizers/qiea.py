@@ -91,9 +91,7 @@ class QIEA:
     def _keep_best(self, children: np.ndarray, values: np.ndarray) -> None:
         """Children take the rows of the elites that they beat. On a tie the elite stays."""
         population = len(values)
-        best = np.argsort(np.concatenate([self.elite_values[self.ranking], values]), kind="stable")[
-            :population
-        ]
+        best = np.argsort(np.concatenate([self.elite_values[self.ranking], values]), kind="stable")[:population]
         new = best >= population
         survivors, beaten = np.split(self.ranking, [population - np.count_nonzero(new)])
         for row, child in zip(beaten, best[new] - population, strict=True):

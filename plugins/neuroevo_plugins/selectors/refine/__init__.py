@@ -9,7 +9,7 @@ import numpy as np
 from optuna.distributions import CategoricalDistribution, IntDistribution
 
 import neuroevo as ne
-from neuroevo_plugins.selectors.refine import plans, stacking
+from neuroevo_plugins.selectors.refine import plans, screening, stacking
 from neuroevo_plugins.selectors.refine.candidates import Candidate, Plan, train
 
 _KEPT = 5  # of each family
@@ -59,8 +59,9 @@ class Refinement:
         return np.nan_to_num(runs - self.problem.targets).clip(-1e6, 1e6)
 
     def ensemble(self) -> ne.Selection:
+        parts = [candidate.selection for candidate in self.pool]
         shares = stacking.shares(self._errors(self.pool), [plans.family(each.settings) for each in self.pool])
-        return ne.Selection.mix([candidate.selection for candidate in self.pool], shares)
+        return screening.screened(self.problem, parts, shares)
 
     def get_state(self) -> dict[str, np.ndarray]:
         settings = json.dumps([candidate.settings for candidate in self.pool])
