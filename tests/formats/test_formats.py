@@ -1,0 +1,56 @@
+"""Files that released versions wrote. Every later version must open them whole, so never write them anew.
+
+v1 was written by `neuroevo identify log.csv --input u --output y` with the options of `CALLS`, the last of which left
+model.npz. expected.json has what that version read back.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import optuna
+import pytest
+
+import neuroevo as ne
+
+V1 = Path(__file__).parent / "v1"
+EXPECTED = json.loads((V1 / "expected.json").read_text())
+SMALL = {"space": {"units": (4, 6)}, "generations": 2, "population": 3, "stage2_generations": 2, "stage2_population": 2}
+CALLS = [SMALL | {"recipe": "thesis", "networks": 1}, SMALL]
+
+
+@pytest.fixture
+def storage(tmp_path):
+    return f"sqlite:///{shutil.copy(V1 / 'studies.db', tmp_path)}"
+
+
+def log():
+    return ne.read(V1 / "log.csv", inputs=["u"], outputs=["y"])
+
+
+def trials(study):
+    return [[trial.value, trial.params] for trial in study.trials]
+
+
+def test_the_model_opens_whole():
+    model, record = ne.load_model(V1 / "model.npz"), log().records[0]
+    assert (model.inputs, model.outputs) == (("u",), ("y",))
+    bands = model.bands(record.u[-10:], (record.u[:-10], record.y[:-10]))
+    np.testing.assert_allclose(np.array(bands)[:, :, 0], EXPECTED["bands"], atol=1e-9)
+
+
+def test_the_studies_and_their_runs_open_whole(storage):
+    assert sorted(ne.compare(storage=storage).runs["test_rmse"]) == EXPECTED["test_rmse"]
+    names = optuna.get_all_study_names(storage)
+    assert {name: trials(optuna.load_study(study_name=name, storage=storage)) for name in names} == EXPECTED["studies"]
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_stored_search_gives_its_result_and_goes_on(storage, call):
+    result = ne.identify(log(), storage=storage, **call)
+    assert pytest.approx(result.scores["test"].rmse, rel=1e-6) in EXPECTED["test_rmse"]
+    longer = ne.identify(log(), storage=storage, **call | {"stage2_generations": 3}).stage2
+    stored = EXPECTED["studies"][longer.study_name]
+    assert trials(longer)[: len(stored)] == stored
+    assert len(longer.trials) > len(stored)
