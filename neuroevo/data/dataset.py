@@ -14,6 +14,7 @@ from neuroevo.data import checks
 from neuroevo.data.names import Names, as_names
 from neuroevo.data.record import Record, Segment
 from neuroevo.data.signals import signals
+from neuroevo.data.spikes import without_spikes
 from neuroevo.data.split import estimation_rows, split
 from neuroevo.errors import InputError
 
@@ -137,16 +138,17 @@ def _records(
 def assemble(
     records: Sequence[Record], ends: Sequence[int], validation: float, washout: int | None, **fields: Any
 ) -> Dataset:
-    """The dataset of `records` whose test rows begin at `ends`, without its constant inputs."""
+    """The dataset of `records` whose test rows begin at `ends`, without its constant inputs and lone spikes."""
     train, validate, test = split([len(record.u) for record in records], ends, validation, washout)
     data = Dataset(tuple(records), train, validate, test, **fields)
+    records, notes = without_spikes(data.records, ends, data.outputs)
     varying = checks.varies(checks.with_warmups(records, train + validate)[0])
-    if varying.all():
-        return data
-    notes = [
+    notes += [
         f"The input {name!r} is constant in the training and validation rows, and was dropped."
         for name in itertools.compress(data.inputs, ~varying)
     ]
+    if not notes:
+        return data
     return replace(
         data,
         records=tuple(Record(record.u[:, varying], record.y) for record in records),
