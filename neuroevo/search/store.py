@@ -18,7 +18,6 @@ from neuroevo.search import trials
 
 FORMAT = 1
 _BUSY_SECONDS = 600
-_SMALLEST_PAGE = 512
 _ELSEWHERE = "Choose another storage or output folder."
 
 # SQLAlchemy logs a traceback if Ctrl-C comes while it closes a connection, and then raises it all the same.
@@ -93,7 +92,7 @@ class Store:
     def _check(self, connection: sql.Connection) -> bool:
         """Refuse a database that is not ours to write. Return whether Optuna has finished setting it up."""
         # SQLite itself fills a cut page with zeros, and takes a file of one byte for an empty database.
-        if self.path and self.path.stat().st_size % _SMALLEST_PAGE:
+        if self.path and self.path.stat().st_size % (connection.exec_driver_sql("PRAGMA page_size").scalar() or 1):
             raise InputError(f"{self} is not a database, or has been cut short. {_ELSEWHERE}")
         inspector = sql.inspect(connection)
         tables = inspector.get_table_names()
