@@ -14,7 +14,7 @@ from neuroevo.data.record import Segment
 from neuroevo.network.simd import kernel
 
 ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
-DEAD_TIMES = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+DEAD_TIMES = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 160, 192)
 _REACH = ORDERS[-1] + DEAD_TIMES[-1]
 _MAX_INPUT_TERMS = 800
 _MAX_ROWS = 20_000
@@ -149,7 +149,7 @@ def fit_arx(data: Dataset, output: int, refit: bool = False) -> Arx:
     for _ in range(2):
         for i in range(min(inputs, 8)):
             now = best.dead_times
-            near = sorted({*DEAD_TIMES, *range(max(now[i] - 8, 0), now[i] + 8)})
+            near = sorted({*DEAD_TIMES, *range(max(now[i] - 16, 0), now[i] + 16)})
             best = min([best, *(best._replace(dead_times=(*now[:i], d, *now[i + 1 :])) for d in near)], key=error)
         best = min([best, *(best._replace(output_order=n) for n in (0, *ORDERS))], key=error)
         best = min([best, *(best._replace(input_order=n) for n in ORDERS)], key=error)

@@ -19,8 +19,9 @@ STILL_INPUT, STILL_OUTPUT = 0.02, 0.1
 """A signal is still when it moves by less than this share of what it did in the training rows."""
 TIE = 0.95
 """An error must be below this share of another to count as lower."""
-NO_FIT, GOOD_FIT = 10, 70
+NO_FIT, GOOD_FIT, SAME_FIT = 10, 70, 0.1
 _CANNOT_TELL = "The data cannot tell"
+_MORE = "Record for longer, or end the log where its measurements end."
 _BLOCKS, _T = 10, 1.833  # Student's t at 95%, one-sided, for ten blocks.
 
 
@@ -87,7 +88,7 @@ def judge(data: Dataset, runs: Mapping[str, Sequence[FreeRun]], arx: Arx) -> Ver
 def _doubt(data: Dataset, split: str, rows: int) -> str:
     """Why the judged rows cannot show whether a model is good, if they cannot."""
     if rows < MIN_ROWS:
-        return f"Only {rows} {split} rows have a measurement, and a verdict needs {MIN_ROWS}. Record for longer."
+        return f"Only {rows} {split} rows have a measurement, and a verdict needs {MIN_ROWS}. {_MORE}"
     known = np.vstack([data.records[s.record].u[s.first : s.stop] for s in data.train + data.validation])
     # A step in the last rows of a warm-up still shows in the rows that follow.
     led = [s._replace(start=max(s.first, s.start - (s.stop - s.start) // 20)) for s in data.splits[split]]
@@ -112,10 +113,11 @@ def _compare(split: str, rmse: Mapping[str, float], fit: Mapping[str, float], st
         return "useless", "Do not use it: no better than the mean", f"{flat} {advice}"
     reached = f"Run free on the {split} rows, the model reaches a fit of {fit['model']:.1f}%"
     rough = "" if fit["model"] >= GOOD_FIT else " Much of the movement is left unexplained."
-    if linear < TIE * model:
+    alike = abs(fit["model"] - fit["linear"]) <= SAME_FIT
+    if linear < TIE * model and not alike:
         reason = f"{reached}, and a linear model {fit['linear']:.1f}%. Use a linear model, or search for longer."
         return "linear", "Worse than a linear model", reason + rough
-    if model >= TIE * linear:
+    if model >= TIE * linear or alike:
         reason = f"{reached}, and a linear model does about as well. The simpler one will do."
         return "linear", "No better than a linear model", reason + rough
     lower = f"{reached}, with {min(1 - model / linear, 0.99):.0%} less error than a linear model"
