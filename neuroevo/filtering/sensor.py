@@ -69,6 +69,8 @@ def soft_sensor(
         raise InputError(f"The record has no rows, or a measurement beyond {_LARGEST:g}. Give NaN for a missing one.")
     scale = np.maximum(model.residual_scale, 1e-9 * np.abs(model.output_scaling.span))
     known = np.maximum(_known_noise(noise, model.outputs), 1e-6 * scale)
+    if history is None and model.restless.any():  # Only a measurement can say where an integrator starts.
+        history = inputs[:1], measured[np.isnan(measured).argmin(axis=0), np.arange(len(model.outputs))][None]
     free, clamped = model.free_run(inputs, history)
     if not (np.abs(free) < _LARGEST).all() or not (scale < _LARGEST).all():
         raise InputError("This model's free run diverges, so there is nothing to correct. Identify another.")

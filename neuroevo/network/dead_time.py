@@ -6,6 +6,7 @@ import numpy as np
 
 from neuroevo.arrays import Array
 from neuroevo.network.member import Member
+from neuroevo.network.runs import held
 
 Delays = tuple[tuple[int, int], ...]
 """Pairs of an input's position and a number of rows."""
@@ -17,11 +18,16 @@ _EVIDENCE = 35.0  # Twice a log-likelihood ratio. Chance alone, over all the del
 
 def find(records: Sequence[tuple[Array, Array]]) -> Delays:
     """For each input, the delay at which it serves a short ARX model of (u, y) clearly better than at none."""
+    # Holding an output over its gaps makes it look later than it is.
+    seen = np.concatenate([~np.isnan(y).all(axis=1) for _, y in records])
+    gap = int(np.ceil(1.25 * (np.median(np.diff(np.flatnonzero(seen))) - 1))) if seen.sum() > 1 else 0
     longest = min(LONGEST, max(len(u) for u, _ in records) // 6)
     windows, room = [], _MOST_ROWS
     for u, y in records:
         if len(u) > 2 * (longest + _LAGS) and room > 0:
-            windows.append(np.lib.stride_tricks.sliding_window_view(np.hstack([u, y]), longest + _LAGS, axis=0)[:room])
+            windows.append(
+                np.lib.stride_tricks.sliding_window_view(np.hstack([u, held(y)]), longest + _LAGS, axis=0)[:room]
+            )
             room -= len(windows[-1])
     if longest <= SHORTEST or not windows:
         return ()
@@ -42,7 +48,7 @@ def find(records: Sequence[tuple[Array, Array]]) -> Delays:
         gains = np.log(left[:SHORTEST].min(axis=0) / left).max(axis=1)
         # On a long record chance is easy to beat, so the delay must also explain a real share.
         if gains.max() > max(0.05, _EVIDENCE / len(errors)):
-            delays.append((i, int(gains.argmax()) - 1))
+            delays.append((i, max(int(gains.argmax()) - 1 - gap, 1)))
     return tuple(delays)
 
 

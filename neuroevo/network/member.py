@@ -101,8 +101,8 @@ class Member:
             outputs[rows] = states[:, self.fed_back]
         return outputs
 
-    def rest(self, u: Array, settle: int) -> Array:
-        """The state that the input `u` (1, inputs) settles to.
+    def rest(self, u: Array, settle: int) -> tuple[Array, Array]:
+        """The state that the input `u` (1, inputs) settles to, and how far each output was still moving.
 
         A jump from the zero state can throw a member off the ground that it knows, for good. So it first sits at the
         origin for `settle` steps, and takes as many to move to `u`. An integrator has no rest and only runs off to its
@@ -118,7 +118,8 @@ class Member:
             if np.abs(state - before).max() < 1e-9:
                 break
             steps *= 2
-        return origin if np.any((y <= self.clamp[0]) | (y >= self.clamp[1])) else state
+        clamped = (y <= self.clamp[0]) | (y >= self.clamp[1])
+        return origin if clamped.any() else state, np.where(clamped, np.inf, np.abs(y - before[0, self.fed_back]))
 
 
 def _plain(values: Array) -> Array:

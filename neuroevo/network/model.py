@@ -81,7 +81,7 @@ class Model:
         """
         inputs = self.input_matrix(u)
         y, clamped = self.free_run(inputs, history)
-        self.warn_of_limits(inputs, clamped)
+        self.warn_of_limits(inputs, clamped, from_rest=history is None)
         return self.like(u, y)
 
     def bands(self, u: Any, history: History | None = None, level: float = 0.9) -> Bands:
@@ -92,7 +92,7 @@ class Model:
         inputs = self.input_matrix(u)
         y, spread, clamped = self._average(self._free_runs(inputs, history))
         width = half_width(self.residual_quantiles, self.usual_spread, spread, level)
-        self.warn_of_limits(inputs, clamped)
+        self.warn_of_limits(inputs, clamped, from_rest=history is None)
         return Bands(*(self.like(u, values) for values in (y, y - width, y + width)))
 
     def predict(self, u: Any, y: Any, steps: int = 1, history: History | None = None) -> Any:
@@ -102,7 +102,7 @@ class Model:
         scaled = self.input_scaling.apply(inputs), self.output_scaling.apply(measured)
         pairs = zip(self.members, self._starts(history, inputs[:1]), strict=True)
         predicted, _, clamped = self._average(ahead(member, state, *scaled, steps) for member, state in pairs)
-        self.warn_of_limits(inputs, clamped)
+        self.warn_of_limits(inputs, clamped, from_rest=history is None)
         return self.like(u, predicted)
 
     def stepper(self, history: History | None = None) -> ModelStepper:
@@ -134,7 +134,7 @@ class Model:
         spread = np.sqrt(np.maximum(squares - mean**2, 0)) * np.abs(self.output_scaling.span)
         return self.output_scaling.undo(mean), spread, np.sum(at_clamp > 0.1, axis=0)
 
-    def warn_of_limits(self, u: Array, clamped: Array) -> None:
+    def warn_of_limits(self, u: Array, clamped: Array, from_rest: bool = False) -> None:
         """Say where a run left the ground that the model was trained on."""
         low, high = self.input_range
         margin = 0.05 * (high - low)  # Fresh samples of one signal stray a little past its recorded extremes.
@@ -147,6 +147,11 @@ class Model:
             f"The output {self.outputs[i]!r} is held at the model's bound in {clamped[i]:,} of "
             f"{len(u):,} rows. Do not trust the simulation there."
             for i in np.flatnonzero(clamped)
+        ]
+        messages += [
+            f"The output {self.outputs[i]!r} does not come to rest under a held input, as an integrator's does not. "
+            "Without a history, its level at the start is a guess."
+            for i in (np.flatnonzero(self.restless) if from_rest else ())
         ]
         for message in messages:
             warnings.warn(message, NeuroevoWarning, stacklevel=3)
@@ -234,7 +239,14 @@ class Model:
                     member.run(state, u, y)
                 return states
         held = self.input_scaling.apply(first if len(first) else self.input_range[:1])
-        return [member.rest(held, self.settle) for member in self.members]
+        return [member.rest(held, self.settle)[0] for member in self.members]
+
+    @functools.cached_property
+    def restless(self) -> np.ndarray:
+        """(outputs,): whether most of an output's weight keeps moving, under inputs on either side of mid-range."""
+        held = self.input_scaling.apply(np.array([[0.7, 0.3], [0.3, 0.7]]) @ self.input_range)
+        moving = [[member.rest(u[None], self.settle)[1] > 0.5 for member in self.members] for u in held]
+        return np.sum(self.shares * np.array(moving), axis=1).max(axis=0) > 0.5
 
     @functools.cached_property
     def _stack(self) -> Array:

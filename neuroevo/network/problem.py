@@ -89,7 +89,7 @@ class Problem:
         if self.thinned:
             groups = runs.cut(runs.thinned(data.train, share), runs.thinned(data.validation, share), self.folds)
         scaled = [(self.input_scaling.apply(u), self.output_scaling.apply(y)) for u, y in _rows(data, groups)]
-        self.delays = dead_time.find([(u, runs.held(y)) for u, y in scaled]) if scoring.dead_time else ()
+        self.delays = dead_time.find(scaled) if scoring.dead_time else ()
         self.inputs, self.outputs = len(data.inputs) + len(self.delays), len(data.outputs)
         self.settle = scoring.settle + max((delay for _, delay in self.delays), default=0)
         self.runs = tuple(self._run(*rows, pieces) for rows, pieces in zip(scaled, groups.values(), strict=True))

@@ -7,7 +7,7 @@ from scipy import signal
 
 import neuroevo as ne
 from neuroevo.identification import recipes
-from neuroevo_plugins.selectors.refine import screening
+from neuroevo_plugins.selectors.refine import screening, start
 
 SMALL = {"generations": 4, "population": 16, "stage2_generations": 3, "workers": 1}
 NOISE = 0.02
@@ -89,7 +89,7 @@ def test_a_time_limit_gives_a_model_and_a_later_call_goes_on(result, tmp_path):
 def test_outputs_stay_within_three_times_their_range_and_simulate_warns():
     u, y = logged(lambda u: np.cumsum(0.2 * lag(u)))
     model = ne.identify(ne.Dataset.from_arrays(u, y, test=0), **SMALL).model
-    with pytest.warns(ne.NeuroevoWarning, match="bound"):
+    with pytest.warns(ne.NeuroevoWarning, match="bound"), pytest.warns(ne.NeuroevoWarning, match="integrator"):
         run = model.simulate(np.repeat([0.9, -0.9], 20_000))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -154,3 +154,18 @@ def test_a_run_without_history_joins_the_one_with(result):
     np.testing.assert_allclose(
         model.simulate(u[600:])[60:], model.simulate(u[600:], (u[:600], y[:600]))[60:], atol=NOISE
     )
+
+
+def test_an_observer_that_training_made_unstable_is_replaced():
+    network = ne.StateSpace(np.zeros((3, 0)), np.array([[0.9, 1.0, 0], [1.0, 0, 0]]), np.array([[-0.102]]))
+    u = np.sin(np.arange(5_000.0))[:, None]
+    y = network.run(u, np.full_like(u, np.nan))
+    assert np.abs(network.run(u, y + 0.01) - y).max() > 1
+    assert np.abs(start.forgetful(network, 3.0).run(u, y + 0.01) - y).max() < 0.01
+
+
+def test_dead_time_is_not_overrated_when_the_output_is_seldom_measured():
+    u, y = logged(lambda u: signal.lfilter([0] * 41 + [0.2], [1, -0.8], u), rows=2_000)
+    y[np.arange(len(y)) % 10 > 0] = np.nan
+    ((_, delay),) = ne.Problem(ne.Dataset.from_arrays(u, y), recipes.AUTO.scoring).delays
+    assert 26 <= delay <= 41  # The lags make up for a copy that is early, but nothing for a late one.

@@ -28,7 +28,8 @@ def test_without_a_history_a_model_starts_at_rest(model, u):
 def test_an_integrator_does_not_start_at_its_clamp(model, u):
     weights, readout = np.array([[0.0, 0, 0, 0, 1, 0]]), np.array([[1.0, 1, 0, 0], [0, 0, 0, 0]])
     member = ne.Member(weights, np.ones(1), np.ones(1, bool), readout, np.array([[-50.0, -50], [50, 50]]))
-    y = replace(model, members=(member,), shares=np.ones((1, 2))).simulate(np.full((3, 2), 2.5))
+    with pytest.warns(ne.NeuroevoWarning, match="does not come to rest"):
+        y = replace(model, members=(member,), shares=np.ones((1, 2))).simulate(np.full((3, 2), 2.5))
     np.testing.assert_allclose(y[:, 0], [110, 120, 130])
 
 

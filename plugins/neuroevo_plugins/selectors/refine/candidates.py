@@ -71,7 +71,8 @@ def _state_space(problem: ne.Problem, plan: Plan, rng: np.random.Generator) -> C
         return training_rows(problem, without, horizon, phase, most)
 
     def improved(network: ne.StateSpace, rows: list[Rows], steps: int) -> ne.StateSpace:
-        return descend(network, rows, _decay(network, settings), settings["whitening"], steps)
+        network = descend(network, rows, _decay(network, settings), settings["whitening"], steps)
+        return start.forgetful(network, settings["doubt"])
 
     networks = []
     for fold in range(problem.folds):

@@ -55,4 +55,4 @@ def _probes(problem: ne.Problem, member: ne.Member) -> Iterator[np.ndarray]:
         yield member.run(state, rows[min(_HISTORY, len(rows) - 1) :])
         larger = u.mean(axis=0) + _BEYOND * (rows[::-1] - u.mean(axis=0))
         yield member.run(state, larger)
-        yield member.run(member.rest(rows[:1], problem.settle), rows)
+        yield member.run(member.rest(rows[:1], problem.settle)[0], rows)

@@ -55,16 +55,28 @@ def stable(network: ne.StateSpace) -> ne.StateSpace:
 
 
 def observed(network: ne.StateSpace, doubt: float) -> ne.StateSpace:
-    """With a linear network's Kalman gain, for measurements `doubt` times as noisy as the states.
+    """With the Kalman gain of the network at the origin, for measurements `doubt` times as noisy as the states.
 
     The gain that the subspace residuals suggest is huge on clean records, and often unstable.
     """
-    order, outputs = network.gain.shape
-    dynamics, reading = np.vsplit(network.system[:, :order], [order])
+    (order, outputs), (dynamics, reading) = network.gain.shape, _tangent(network)
     noise = doubt * np.eye(outputs)
     covariance = scipy.linalg.solve_discrete_are(0.999 * dynamics.T, reading.T, np.eye(order), noise)
     gain = dynamics @ covariance @ reading.T @ np.linalg.inv(reading @ covariance @ reading.T + noise)
     return dataclasses.replace(network, gain=gain)
+
+
+def forgetful(network: ne.StateSpace, doubt: float) -> ne.StateSpace:
+    """With the Kalman gain again if training made the observer unstable, which only a long history would show."""
+    dynamics, reading = _tangent(network)
+    return observed(network, doubt) if ne.spectral_radius(dynamics - network.gain @ reading) > 0.9995 else network
+
+
+def _tangent(network: ne.StateSpace) -> list[np.ndarray]:
+    """How the next state and the outputs change with the state, at the origin."""
+    order, units = len(network.gain), network.hidden.shape[1]
+    through_units = network.system[:, :units] * (1 - np.tanh(network.hidden[-1]) ** 2) @ network.hidden[:order].T
+    return np.vsplit(network.system[:, units : units + order] + through_units, [order])
 
 
 def grown(network: ne.StateSpace, order: int, units: int, rng: np.random.Generator) -> ne.StateSpace:
