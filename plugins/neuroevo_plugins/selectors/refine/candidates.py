@@ -70,8 +70,8 @@ def _state_space(problem: ne.Problem, plan: Plan, rng: np.random.Generator) -> C
     def stretches(without: int | None, horizon: int = settings["horizon"]) -> list[Rows]:
         return training_rows(problem, without, horizon, phase, most)
 
-    def improved(network: ne.StateSpace, rows: list[Rows], steps: int) -> ne.StateSpace:
-        network = descend(network, rows, _decay(network, settings), settings["whitening"], steps)
+    def improved(network: ne.StateSpace, on: list[Rows], steps: int) -> ne.StateSpace:
+        network = descend(network, on, _decay(network, settings, rows), settings["whitening"], steps)
         return start.forgetful(network, settings["doubt"])
 
     networks = []
@@ -99,9 +99,14 @@ def _state_space(problem: ne.Problem, plan: Plan, rng: np.random.Generator) -> C
     return Candidate(settings, ne.Selection(tuple(members), shares, held_out), tuple(networks))
 
 
-def _decay(network: ne.StateSpace, settings: Mapping[str, Any]) -> np.ndarray:
-    """Most on what the tanh units add, so that the network stays linear unless the rows ask for more."""
+def _decay(network: ne.StateSpace, settings: Mapping[str, Any], rows: int) -> np.ndarray:
+    """Most on what the tanh units add, so that the network stays linear unless the rows ask for more.
+
+    Many rows need no such guard, so there it moves to the units' own weights. Shallow units with large effects fit
+    as well as steep ones, and do not level off just past the training range.
+    """
+    shift = float(np.clip((rows / 6_000) ** 2, 1, 300))
     system = np.full(network.system.shape, float(settings["linear_decay"]))
-    system[:, : network.hidden.shape[1]], system[:, -1] = settings["decay"], 1e-3
-    hidden, gain = np.full(network.hidden.shape, settings["hidden_decay"]), np.full(network.gain.shape, 30.0)
+    system[:, : network.hidden.shape[1]], system[:, -1] = settings["decay"] / shift, 1e-3
+    hidden, gain = np.full(network.hidden.shape, settings["hidden_decay"] * shift), np.full(network.gain.shape, 30.0)
     return dataclasses.replace(network, hidden=hidden, system=system, gain=gain).weights
