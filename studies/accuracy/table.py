@@ -83,7 +83,7 @@ def tables(runs: list[Run]) -> str:
             "Fit, %": f"{median(of('auto', name, 'test_fit')):.1f}",
             "Worst seed over the median": f"{max(of('auto', name)) / rmse('auto', name):.2f}",
             "In the 90% band, %": f"{100 * median(of('auto', name, 'coverage')):.0f}",
-            "Seconds": f"{median(of('auto', name, 'seconds')):.0f}",
+            "Seconds, first seed": f"{of('auto', name, 'seconds')[0]:.0f}",
             "RMSE with a 3 s limit": "" if name in LONG else f"{rmse(HURRIED, name):.3g}",
             "Seconds with it": "" if name in LONG else f"{median(of(HURRIED, name, 'seconds')):.1f}",
         }
