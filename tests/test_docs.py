@@ -2,7 +2,7 @@
 
 A page's blocks run in order, in one namespace and one empty folder, without NEUROEVO_DATA_DIR: all of a ```python
 block, and the lines of a ```sh block that start with `neuroevo`. Other blocks, such as ```text, are skipped, and so is
-one that follows the line `<!-- not run -->`. Each search is cut to a short time limit, whatever its budget.
+one that follows the line `<!-- not run -->`. Each search is cut to a few generations, whatever its budget.
 """
 
 import dataclasses
@@ -21,7 +21,7 @@ from neuroevo.identification import stages
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^(<!-- not run -->\n+)?( *)```(\w*)\n(.*?)^\2```", re.MULTILINE | re.DOTALL)
-SECONDS = 0.5
+GENERATIONS = 4
 
 
 def blocks(page):
@@ -46,7 +46,9 @@ def sandbox(tmp_path, monkeypatch):
     resolve = stages.resolve
 
     def hurried(data, options):
-        return dataclasses.replace(resolve(data, options), time_limit=SECONDS)
+        settings = resolve(data, options)
+        cut = {name: min(getattr(settings, name), GENERATIONS) for name in ("generations", "stage2_generations")}
+        return dataclasses.replace(settings, **cut)
 
     monkeypatch.setattr(stages, "resolve", hurried)
     monkeypatch.delenv("NEUROEVO_DATA_DIR", raising=False)
