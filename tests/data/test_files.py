@@ -52,6 +52,7 @@ SAVED = {
     "thousands commas": re.sub(r",(\d)(\d{3}\.\d+)", r',"\1,\2"', CLEAN),
     "minus signs": CLEAN.replace("-", "−"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "power cut": CLEAN.encode() + bytes(4_000),
     "utf-16": CLEAN.encode("utf-16"),
     "windows": EUROPEAN.replace("\n", "\r\n").encode("cp1252"),
     "old mac": CLEAN.replace("\n", "\r"),
@@ -105,6 +106,8 @@ def test_a_name_that_looks_like_code_stays_text(read):
 def test_options_settle_what_cannot_be_worked_out(read):
     assert_values(read(f"t~Клапан~T\n{BODY.replace(',', '~')}".encode("cp1251"), inputs="клапан", outputs="T",
                        encoding="cp1251", separator="~"))  # fmt: skip
+    assert_values(read(FRAME.to_csv(index=False, quoting=1).encode("utf-8-sig"), encoding="utf-8"))
+    assert_values(read(f"t,ΔP,θ\n{BODY}", inputs="ΔP", outputs="θ"))
     assert_values(read(f"100,101,102\n{BODY}", inputs="101", outputs="102", header=1))
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -28,6 +28,8 @@ from neuroevo.errors import InputError, unknown
 
 HEAD_BYTES = 2**20
 BLOCK_CELLS = 2**21
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+"""A table of numbers has too few letters to tell code pages apart, so only the usual ones compete."""
 DELIMITERS = "\t;|,"
 """In order of preference: where a comma stands beside another, it is a decimal mark."""
 
@@ -49,18 +51,11 @@ def open_table(path: Path, wanted: Sequence[str], options: Options) -> Table:
 
 
 def _text(path: Path, head: bytes, wanted: Sequence[str], options: Options) -> Table:
-    # A table of numbers has too few letters to tell code pages apart, so only the usual ones compete.
-    codecs = [options.encoding] if options.encoding else ["utf_8", "utf_16", "cp1252"]
-    whole = head.rstrip(bytes(range(128, 256))) if len(head) == HEAD_BYTES else head
-    readings = charset_normalizer.from_bytes(whole, cp_isolation=codecs, threshold=10)
-    text = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)  # It fits most bytes.
-    if text is None:
-        raise InputError(
-            f"This is not text in {' or '.join(codecs)}. Give its {option('encoding')}, or save it as "
-            "CSV, xlsx, Parquet or MAT."
-        )
-    encoding = "utf_8_sig" if text.encoding == "utf_8" else text.encoding
-    lines = io.StringIO(str(text), newline=None).readlines()
+    written = head.rstrip(b"\0")  # A logger that loses power leaves the rest of its file as zeros.
+    encoding = options.encoding or chardet.detect(written, include_encodings=ENCODINGS)["encoding"]
+    if encoding is None:
+        raise InputError(f"This is not text. Give its {option('encoding')}, or save it as CSV, xlsx, Parquet or MAT.")
+    lines = io.StringIO(head.decode(encoding, "replace").lstrip("\ufeff"), newline=None).readlines()
     lines = lines[: min(HEAD_ROWS, max(1, len(lines) - (len(head) == HEAD_BYTES)))]
     separator = SEPARATORS.get(options.separator or "", options.separator) or _separator(lines)
 
