@@ -40,13 +40,7 @@ def _sums(y: Array, simulated: Array) -> list[float]:
         return [0.0] * 5
     y, simulated = y[seen], simulated[seen]
     a, b = y - y.mean(), simulated - simulated.mean()
-    return [
-        len(y),
-        np.sum((y - simulated) ** 2),
-        np.sum(a * a) if np.ptp(y) else 0.0,
-        np.sum(b * b),
-        np.sum(a * b),
-    ]
+    return [len(y), np.sum((y - simulated) ** 2), np.sum(a * a) if np.ptp(y) else 0.0, np.sum(b * b), np.sum(a * b)]
 
 
 def _ratio(a: Any, b: Any) -> Any:

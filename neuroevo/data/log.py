@@ -106,15 +106,7 @@ def read_log(
             raise InputError(f"No row has all the inputs. Leave some out, or raise {option('max_gap')}.")
     units = {name: table.unit(i) for i, name in (*u, *y) if i is not None and table.unit(i)}
     return Log(
-        path,
-        input_names,
-        [name for _, name in y],
-        timed and timed[1],
-        clock,
-        step,
-        stretches,
-        units,
-        table.notes,
+        path, input_names, [name for _, name in y], timed and timed[1], clock, step, stretches, units, table.notes
     )
 
 
@@ -140,12 +132,7 @@ def _time_column(table: Table, time: str | None, taken: list[int], for_model: bo
 
 
 def _stretches(
-    log: timeline.Run,
-    inputs: list[str],
-    timed: bool,
-    sample_time: float | None,
-    options: Options,
-    notes: list[str],
+    log: timeline.Run, inputs: list[str], timed: bool, sample_time: float | None, options: Options, notes: list[str]
 ) -> tuple[float, list[Stretch]]:
     runs = timeline.in_order(log, notes) if timed else [log]
     step, regular = timeline.find_step(runs) if timed else (1.0, True)

@@ -228,11 +228,7 @@ class NonlinearGrowth:
     observed = 1
 
     def __init__(self, q: float = 10.0, r: float = 1.0, variance0: float = 4.0) -> None:
-        self.q, self.r, self.variance0 = (
-            number("q", q, 0),
-            number("r", r, 0),
-            number("variance0", variance0, 0),
-        )
+        self.q, self.r, self.variance0 = (number("q", q, 0), number("r", r, 0), number("variance0", variance0, 0))
 
     def initial(self, count: int, rng: np.random.Generator) -> Array:
         return math.sqrt(self.variance0) * standard_normal(rng, (count, 1))

@@ -52,9 +52,7 @@ class Result:
         """Free-run measures for "train", "validation" and, if the data has one, "test"."""
         return {
             name: score(
-                np.vstack([r.measured for r in runs]),
-                np.vstack([r.simulated for r in runs]),
-                self.data.outputs,
+                np.vstack([r.measured for r in runs]), np.vstack([r.simulated for r in runs]), self.data.outputs
             )
             for name, runs in self.runs.items()
         }

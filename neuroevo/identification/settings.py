@@ -99,13 +99,7 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
     settings = Settings(**values)
     # Building each optimizer once shows a bad option now, and not after stage 1 has run.
     build(settings.optimizer, len(space), settings.population, settings.optimizer_options, settings.seed)
-    build(
-        settings.stage2_optimizer,
-        2,
-        settings.stage2_population,
-        settings.stage2_optimizer_options,
-        settings.seed,
-    )
+    build(settings.stage2_optimizer, 2, settings.stage2_population, settings.stage2_optimizer_options, settings.seed)
     if settings.executor is not None:
         workers.check(settings.executor)
     return settings

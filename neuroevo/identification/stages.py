@@ -103,11 +103,7 @@ def mean_score(problem: Problem, networks: int, task: Task) -> float:
 
 
 def run_stage1(data: Dataset, settings: Settings, options: dict[str, Any], deadline: float) -> Stage1:
-    problem, space, store = (
-        Problem(data, settings.recipe.scoring),
-        Space(settings.space),
-        Store(settings.storage),
-    )
+    problem, space, store = (Problem(data, settings.recipe.scoring), Space(settings.space), Store(settings.storage))
     known_as = identity.stage1(data, settings)
     search = StageSearch(data, settings, store, known_as, deadline)
     study = search.journal.study

@@ -100,15 +100,7 @@ def _agree(a: Array, i: int, b: Array, j: int, units: int, tolerance: float) -> 
 
 @inner
 def _run_chunks(
-    packed: Array,
-    units: int,
-    states: Array,
-    sums: Array,
-    u: Array,
-    y: Array,
-    rows: Array,
-    length: int,
-    seam: float,
+    packed: Array, units: int, states: Array, sums: Array, u: Array, y: Array, rows: Array, length: int, seam: float
 ) -> bool:
     """Run state b through rows [b * length, (b + 1) * length).
 
@@ -173,13 +165,7 @@ def run(packed: Array, units: int, state: Array, u: Array, y: Array, rows: Array
 
 @kernel
 def step(
-    stack: Array,
-    units: np.ndarray,
-    shares: Array,
-    scaling: Array,
-    states: Array,
-    u: Array,
-    disturbance: Array,
+    stack: Array, units: np.ndarray, shares: Array, scaling: Array, states: Array, u: Array, disturbance: Array
 ) -> Array:
     """One step of a whole model, in place, for a batch of states (batch, members, width). Returns (batch, outputs).
 

@@ -97,8 +97,7 @@ class Problem:
         self.targets = np.concatenate([run.y[piece.start : piece.stop] for run, piece in self.scored])
         """The scaled outputs of the scored pieces, end to end."""
         self.validation_rows = np.repeat(
-            [piece.validation for _, piece in self.scored],
-            [piece.stop - piece.start for _, piece in self.scored],
+            [piece.validation for _, piece in self.scored], [piece.stop - piece.start for _, piece in self.scored]
         )
         # Outputs that are missing on the same rows share one least-squares problem.
         patterns = defaultdict(list)

@@ -6,18 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.network.simd import (
-    LANES,
-    TILE_VECTORS,
-    copy_row,
-    inner,
-    kernel,
-    load,
-    multiply,
-    splat,
-    store,
-    zeros,
-)
+from neuroevo.network.simd import LANES, TILE_VECTORS, copy_row, inner, kernel, load, multiply, splat, store, zeros
 
 _BLOCK = 128  # rows that stay in cache together
 _STRIP = TILE_VECTORS * LANES
@@ -88,10 +77,7 @@ def add_qr(factor: Array, rows: Array) -> None:
                 store(panel, i, 0, load(block, i, first))
             _reflect_panel(factor, first, panel, mix, work)
             for left in range(first + LANES, width, _STRIP):
-                top, strip = (
-                    factor[first : first + LANES, left : left + _STRIP],
-                    block[:, left : left + _STRIP],
-                )
+                top, strip = (factor[first : first + LANES, left : left + _STRIP], block[:, left : left + _STRIP])
                 product, change = sums[:, : top.shape[1]], mixed[:, : top.shape[1]]
                 for i in range(LANES):
                     copy_row(top, i, product, i, 1.0)

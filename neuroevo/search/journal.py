@@ -70,11 +70,7 @@ class Journal:
             ) from None
 
     def save(
-        self,
-        at: Checkpoint,
-        state: State,
-        finished: Sequence[trials.Finished],
-        distributions: trials.Distributions,
+        self, at: Checkpoint, state: State, finished: Sequence[trials.Finished], distributions: trials.Distributions
     ) -> bool:
         """Store the trials since `saved` and the state after them, unless another process got there first."""
         data = _packed(state)

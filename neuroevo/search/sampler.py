@@ -42,11 +42,7 @@ class Sampler(BaseSampler):
     """
 
     def __init__(
-        self,
-        optimizer: str | type[Optimizer] = "qiea",
-        population: int = 20,
-        seed: int | None = None,
-        **options: Any,
+        self, optimizer: str | type[Optimizer] = "qiea", population: int = 20, seed: int | None = None, **options: Any
     ) -> None:
         kind: Any = registry.find("optimizer", optimizer) if isinstance(optimizer, str) else optimizer
         if not isinstance(kind, type) or issubclass(kind, BaseSampler):
@@ -87,12 +83,7 @@ class Sampler(BaseSampler):
             # The value of an enqueued trial says nothing of a candidate that was only partly used.
             if trial.system_attrs.get("fixed_params"):
                 slot = None
-            ticket: dict[str, Any] = {
-                "search": name,
-                "seed": str(seed),
-                "generation": search.generation,
-                "slot": slot,
-            }
+            ticket: dict[str, Any] = {"search": name, "seed": str(seed), "generation": search.generation, "slot": slot}
             study._storage.set_trial_system_attr(trial._trial_id, TICKET, ticket)
             genes = search.spare(trial.number) if slot is None else search.candidates[slot]
             return Space(search_space).decode(genes)

@@ -69,11 +69,7 @@ class GeneSearch:
                 f"{type(self.optimizer).__name__}.get_state must return a dict of NumPy arrays. "
                 "Mend that optimizer, or choose another."
             )
-        kept = {
-            "generation": np.array(self.generation),
-            "best_value": np.array(self.best_value),
-            "best": self.best,
-        }
+        kept = {"generation": np.array(self.generation), "best_value": np.array(self.best_value), "best": self.best}
         return kept | {f"optimizer.{name}": array for name, array in state.items()}
 
     def set_state(self, state: State) -> None:

@@ -111,12 +111,7 @@ def insert(
         for name, setting in trial.params.items():
             stored = distributions[name].to_internal_repr(setting)
             params.append(
-                {
-                    "trial_id": trial_id,
-                    "param_name": name,
-                    "param_value": stored,
-                    "distribution_json": ranges[name],
-                }
+                {"trial_id": trial_id, "param_name": name, "param_value": stored, "distribution_json": ranges[name]}
             )
         for key, attribute in trial.attributes.items():
             attributes.append({"trial_id": trial_id, "key": key, "value_json": json.dumps(attribute)})

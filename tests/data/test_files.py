@@ -125,8 +125,7 @@ def test_switches_are_zeros_and_ones(read):
 
 
 @pytest.mark.parametrize(
-    ("cell", "missing"),
-    [("", None), ("N/A", None), ("#DIV/0!", None), ("-9999", None), ("Bad", "bad"), ("0.0", 0)],
+    ("cell", "missing"), [("", None), ("N/A", None), ("#DIV/0!", None), ("-9999", None), ("Bad", "bad"), ("0.0", 0)]
 )
 def test_a_missing_output_stays_missing(read, cell, missing):
     data = read(with_cell(40, 2, cell), missing=missing)

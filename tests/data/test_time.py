@@ -74,11 +74,7 @@ def test_dates_in_local_spellings(save, spelling):
         ("t", [f"{k // 120}:{k % 120 / 2:04.1f}" for k in range(200)], 0.5),
         ("t", STAMPS.strftime("%d.%m.%Y %H:%M").str.removesuffix(" 00:00"), 1800),
         ("t", pd.date_range("2024-10-26", periods=200, freq="h", tz="CET"), 3600),
-        (
-            "t",
-            pd.date_range("2024-10-26", periods=200, freq="h", tz="CET").strftime("%d.%m.%Y %H:%M %z"),
-            3600,
-        ),
+        ("t", pd.date_range("2024-10-26", periods=200, freq="h", tz="CET").strftime("%d.%m.%Y %H:%M %z"), 3600),
     ],
 )
 def test_other_clocks(save, label, t, sample_time):

@@ -3,15 +3,7 @@ import pytest
 from scipy import stats
 
 import neuroevo as ne
-from neuroevo.filtering import (
-    RESAMPLERS,
-    Crossover,
-    Differential,
-    EvolutionaryFilter,
-    Imitation,
-    Mutation,
-    sweep,
-)
+from neuroevo.filtering import RESAMPLERS, Crossover, Differential, EvolutionaryFilter, Imitation, Mutation, sweep
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -27,8 +19,7 @@ def draw(log_density, bounds, generations=1500, **settings):
 
 @pytest.mark.parametrize("population", [7, 250])
 @pytest.mark.parametrize(
-    "move",
-    [Mutation(), Mutation(step=1), Crossover(), Crossover(gamma=0.3, step=1), Differential(), Imitation()],
+    "move", [Mutation(), Mutation(step=1), Crossover(), Crossover(gamma=0.3, step=1), Differential(), Imitation()]
 )
 def test_each_move_leaves_exact_samples_exact(move, population):
     def log_density(x, rows=None):
@@ -49,12 +40,7 @@ def test_a_correlated_gaussian(population):
     scales = np.logspace(-2, 1, 8)
     correlation = 0.9 ** np.abs(np.subtract.outer(range(8), range(8)))
     precision, bounds = np.linalg.inv(correlation), np.outer(scales, [-9, 12])
-    x = draw(
-        lambda x: -0.5 * (x / scales @ precision * x / scales).sum(axis=1),
-        bounds,
-        4000,
-        population=population,
-    )
+    x = draw(lambda x: -0.5 * (x / scales @ precision * x / scales).sum(axis=1), bounds, 4000, population=population)
     np.testing.assert_allclose((x / scales).mean(axis=0), 0, atol=0.05)
     np.testing.assert_allclose(np.cov((x / scales).T), correlation, atol=0.06)
 

@@ -133,10 +133,7 @@ def test_the_growth_model_against_quadrature():
 
 
 def test_stochastic_volatility_against_quadrature():
-    y, grid = (
-        np.random.default_rng(0).normal(size=60) * np.repeat([0.3, 1.2, 0.6], 20),
-        np.linspace(-8, 6, 300),
-    )
+    y, grid = (np.random.default_rng(0).normal(size=60) * np.repeat([0.3, 1.2, 0.6], 20), np.linspace(-8, 6, 300))
     y[7] = 0
     kernel = stats.norm.pdf(grid[:, None], -1 + 0.8 * (grid + 1), 0.6)
     likelihoods = stats.norm.pdf(y[:, None], 0, np.exp(grid / 2))

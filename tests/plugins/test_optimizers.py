@@ -189,10 +189,7 @@ def test_qiea_has_no_more_quantum_individuals_than_classical_ones():
 @pytest.mark.parametrize("sigma", [0.3, 1e-5], ids=["mirrored", "growing"])
 def test_cmaes_equals_the_package_on_a_mirrored_cost(kind, genes, size, sigma):
     start = np.linspace(0, 1, genes)
-    ours, theirs = (
-        CMAES(genes, size, sigma=sigma, start=start),
-        kind(start.copy(), sigma, population_size=size),
-    )
+    ours, theirs = (CMAES(genes, size, sigma=sigma, start=start), kind(start.copy(), sigma, population_size=size))
     for generation in range(25):
         candidates = run(ours, sphere, 1, first=generation)
         noise = ours.noise.astype(float)

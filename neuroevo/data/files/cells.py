@@ -111,8 +111,7 @@ def numbers(column: Column, table: Table, options: Options) -> Array:
             values[values == float(word.replace(",", "."))] = np.nan
     if np.isinf(values).any():
         raise column.error(
-            int(np.isinf(values).argmax()),
-            f"which is not finite. Correct it, or list it in {option('missing')}.",
+            int(np.isinf(values).argmax()), f"which is not finite. Correct it, or list it in {option('missing')}."
         )
     return values
 

@@ -132,6 +132,5 @@ def _date(text: str, order: str) -> datetime.date | None:
 
 def _no_time(column: Column, index: int) -> InputError:
     return column.error(
-        index,
-        f"which is no time. Correct it, check {option('date_order')}, or choose another {option('time')}.",
+        index, f"which is no time. Correct it, check {option('date_order')}, or choose another {option('time')}."
     )

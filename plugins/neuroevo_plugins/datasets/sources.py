@@ -29,20 +29,17 @@ SOURCES = {
         (f"{DAISY}/process_industry/exchanger.dat.gz",),
     ),
     "dryer.dat": Source(
-        "adcb2f5a1d9e174d08dd49f7f037626745b5e69cbda0bc1e8dca2a7c687d4538",
-        (f"{DAISY}/mechanical/dryer.dat.gz",),
+        "adcb2f5a1d9e174d08dd49f7f037626745b5e69cbda0bc1e8dca2a7c687d4538", (f"{DAISY}/mechanical/dryer.dat.gz",)
     ),
     "thermic_res_wall.dat": Source(
         "b9fb76c775ede37958a71d1c584410fc4352e5ac64ca541e0cc926797e1ab7c1",
         (f"{DAISY}/thermic/thermic_res_wall.dat.gz",),
     ),
     "robot_arm.dat": Source(
-        "4ee167a8a28ce0da868d1b42f6a2fe0c456ea0e56b60c70915bf6d4a2a933635",
-        (f"{DAISY}/mechanical/robot_arm.dat.gz",),
+        "4ee167a8a28ce0da868d1b42f6a2fe0c456ea0e56b60c70915bf6d4a2a933635", (f"{DAISY}/mechanical/robot_arm.dat.gz",)
     ),
     "cstr.dat": Source(
-        "0ffdda8a1b962d377dc34371be105bd9dcaef7fcca40554e666841efeec6b84d",
-        (f"{DAISY}/process_industry/cstr.dat.gz",),
+        "0ffdda8a1b962d377dc34371be105bd9dcaef7fcca40554e666841efeec6b84d", (f"{DAISY}/process_industry/cstr.dat.gz",)
     ),
     "steamgen.dat": Source(
         "7f1e66031197c9502c7c7583b313b6349b7da678644410f4902d18b743eabc23",

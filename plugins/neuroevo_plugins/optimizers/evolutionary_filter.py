@@ -32,14 +32,7 @@ class EvolutionaryOptimizer:
             gathers, and the cost's units do not matter.
     """
 
-    def __init__(
-        self,
-        genes: int,
-        population: int,
-        *,
-        moves: Iterable[Move] = MOVES,
-        temperature: float = 0.5,
-    ) -> None:
+    def __init__(self, genes: int, population: int, *, moves: Iterable[Move] = MOVES, temperature: float = 0.5) -> None:
         genes, population = count("genes", genes), count("population", population)
         self.moves = checked_moves(moves)
         if not self.moves:
