@@ -10,6 +10,8 @@ from .data.reading import read as read
 from .data.reading import read_records as read_records
 from .errors import InputError as InputError
 from .errors import NeuroevoWarning as NeuroevoWarning
+from .errors import real_number as real_number
+from .errors import whole_number as whole_number
 from .exporting import export as export
 from .identification.result import Result as Result
 from .identification.selector import SelectorContext as SelectorContext

@@ -1,6 +1,7 @@
 """What neuroevo raises and warns with, and the checks that every layer shares."""
 
 import difflib
+import math
 import numbers
 from collections.abc import Iterable
 
@@ -21,9 +22,22 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"There is no {kind} {name!r}.{hint} Choose from: {', '.join(map(repr, names))}.")
 
 
-def whole_number(name: str, value: object, low: int, high: int | None = None) -> int:
+def whole_number(name: str, value: object, low: int = 1, high: int | None = None) -> int:
     """`value` as an int, if it is a whole number from `low` to `high`."""
     if isinstance(value, numbers.Integral) and low <= int(value) and (high is None or int(value) <= high):
         return int(value)
     allowed = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
     raise InputError(f"{name} must be a whole number {allowed}, not {value!r}.")
+
+
+def real_number(
+    name: str, value: object, low: float = -math.inf, high: float = math.inf, *, ends: bool = True
+) -> float:
+    """`value` as a float, if it is finite and between `low` and `high`, which count if `ends`."""
+    if isinstance(value, numbers.Real):
+        x = float(value)
+        if math.isfinite(x) and (low <= x <= high if ends else low < x < high):
+            return x
+    words = ("of at least", "at most") if ends else ("above", "below")
+    limits = [f" {word} {end:g}" for word, end in zip(words, (low, high), strict=True) if math.isfinite(end)]
+    raise InputError(f"{name} must be a finite number{' and'.join(limits)}, not {value!r}.")

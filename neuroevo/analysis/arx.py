@@ -10,7 +10,7 @@ import numpy as np
 
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
-from neuroevo.data.record import Segment
+from neuroevo.data.record import Segment, count_rows, with_warmups
 from neuroevo.network.simd import kernel
 
 ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
@@ -133,7 +133,7 @@ def fit_arx(data: Dataset, output: int, refit: bool = False) -> Arx:
     reach = int(np.clip(_MAX_INPUT_TERMS // inputs, 2, _REACH))
     widest = Structure(ORDERS[-1], reach, (0,) * inputs)
     training = _Regression(blank._tape(data, data.train, fitting=True), widest)
-    share = min(1, _MAX_ROWS / sum(s.stop - s.start for s in data.validation))
+    share = min(1, _MAX_ROWS / count_rows(data.validation))
     shortened = [s._replace(stop=s.start + int(np.ceil(share * (s.stop - s.start)))) for s in data.validation]
     validation = blank._tape(data, shortened, fitting=False)
 
@@ -163,9 +163,8 @@ def fit_arx(data: Dataset, output: int, refit: bool = False) -> Arx:
 
 def _standardised(data: Dataset, output: int) -> Arx:
     """A model without terms, which knows the training rows' means and deviations."""
-    spans = [(data.records[s.record], slice(s.first, s.stop)) for s in data.train]
-    u = np.vstack([record.u[rows] for record, rows in spans])
-    y = np.concatenate([record.y[rows, output] for record, rows in spans])
+    us, ys = with_warmups(data.records, data.train)
+    u, y = np.vstack(us), np.concatenate([each[:, output] for each in ys])
     offset, scale = np.r_[np.nanmean(y), 0, u.mean(axis=0)], np.r_[np.nanstd(y), 1, u.std(axis=0)]
     constant = scale <= 1e-12 * np.abs(offset)
     return Arx(output, offset, np.where(constant, 1, scale), Structure(0, 0, ()), np.zeros(1))

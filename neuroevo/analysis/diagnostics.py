@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from neuroevo.arrays import Array
+from neuroevo.network.bands import deviations
 from neuroevo.network.model import Model
 
-_Z = 2.576  # 99% of a normal distribution
+_Z = deviations(0.99)
 
 
 class Correlation(NamedTuple):

@@ -11,6 +11,7 @@ from neuroevo.analysis.arx import Arx
 from neuroevo.analysis.runs import LEVEL, FreeRun, inputs_of, judged_split
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
+from neuroevo.data.record import with_warmups
 
 Grade = Literal["good", "rough", "linear", "useless", "unknown"]
 
@@ -89,7 +90,7 @@ def _doubt(data: Dataset, split: str, rows: int) -> str:
     """Why the judged rows cannot show whether a model is good, if they cannot."""
     if rows < MIN_ROWS:
         return f"Only {rows} {split} rows have a measurement, and a verdict needs {MIN_ROWS}. {_MORE}"
-    known = np.vstack([data.records[s.record].u[s.first : s.stop] for s in data.train + data.validation])
+    known = np.vstack(with_warmups(data.records, data.train + data.validation)[0])
     # A step in the last rows of a warm-up still shows in the rows that follow.
     led = [s._replace(start=max(s.first, s.start - (s.stop - s.start) // 20)) for s in data.splits[split]]
     if np.all(np.ptp(inputs_of(data, led), axis=0) <= STILL_INPUT * np.ptp(known, axis=0)):

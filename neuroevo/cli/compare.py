@@ -8,9 +8,9 @@ import click
 
 import neuroevo as ne
 from neuroevo.analysis.text import number
-from neuroevo.cli.identify import DATA, budget_options, cluster, data_options, load_data
 from neuroevo.cli.options import given, out_option
 from neuroevo.cli.output import check_writable
+from neuroevo.cli.searching import DATA, budget_options, cluster, data_options, load_data
 from neuroevo.cli.terminal import say, say_notes, say_table
 
 NOTHING_RAN = 1

@@ -49,13 +49,11 @@ def _existing(location: str) -> Any:
     import optuna
     import sqlalchemy as sql
 
+    from neuroevo.search.store import locate
+
     remedy = "Give the --out folder or the --storage of `neuroevo identify`."
+    url = locate(Path(location, "studies.db") if os.path.isdir(location) else location)
     try:
-        if "://" in location:
-            url = sql.make_url(location)
-        else:
-            path = Path(location, "studies.db") if os.path.isdir(location) else location
-            url = sql.URL.create("sqlite", database=str(path))
         if url.get_backend_name() == "sqlite" and not os.path.isfile(url.database or ""):
             raise InputError(f"There is no database {url.database}. {remedy}")
         if not sql.inspect(sql.create_engine(url, poolclass=sql.NullPool)).has_table("studies"):

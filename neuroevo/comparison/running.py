@@ -4,7 +4,6 @@ import contextlib
 import math
 import os
 import signal
-import sys
 import threading
 import time
 import warnings
@@ -17,7 +16,7 @@ from typing import Any, NamedTuple
 from joblib.externals import loky
 from tqdm.auto import tqdm
 
-from neuroevo import registry
+from neuroevo import progress, registry
 from neuroevo.analysis.text import without_passwords
 from neuroevo.comparison.grid import Run
 from neuroevo.errors import InputError
@@ -42,17 +41,8 @@ def run_missing(groups: Sequence[Sequence[Run]], done: Mapping[str, records.Reco
             waiting.append(_Job(missing))
     errors: dict[str, str] = {}
     total, shown = sum(len(group) + 1 for group in groups), groups[0][0].settings.progress
-    bar = tqdm(
-        total=total,
-        initial=total - sum(len(job.runs) + (job.generations is None) for job in waiting),
-        bar_format="Searches {percentage:3.0f}% |{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]",
-        file=sys.stderr,
-        disable=shown is False,
-        delay=0 if shown else 1,
-        miniters=0,
-        smoothing=0,
-        mininterval=0.2 if sys.stderr.isatty() else 30,
-    )
+    initial = total - sum(len(job.runs) + (job.generations is None) for job in waiting)
+    bar = progress.bar("Searches", total, shown, " [{elapsed}<{remaining}{postfix}]", 30, initial=initial, smoothing=0)
     with bar, contextlib.closing(_outcomes(waiting, bar)) as outcomes:
         for job, outcome in outcomes:
             if isinstance(outcome, str):

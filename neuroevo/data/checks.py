@@ -1,8 +1,6 @@
 """What must hold of a dataset before any work is spent on it."""
 
 import itertools
-import math
-import numbers
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,19 +8,16 @@ import numpy as np
 
 from neuroevo.arrays import Array
 from neuroevo.data.limits import MIN_TRAIN_ROWS, MIN_VALIDATION_ROWS, check_limit
-from neuroevo.data.record import Record, Segment
-from neuroevo.errors import InputError
+from neuroevo.data.options import option
+from neuroevo.data.record import count_rows, with_warmups
+from neuroevo.errors import InputError, real_number
 
 if TYPE_CHECKING:
     from neuroevo.data.dataset import Dataset
 
 
 def as_sample_time(value: object) -> float | None:
-    if value is None:
-        return None
-    if isinstance(value, numbers.Real) and 0 < float(value) < math.inf:
-        return float(value)
-    raise InputError(f"sample_time (--sample-time) must be a positive number of seconds, not {value!r}.")
+    return None if value is None else real_number(f"{option('sample_time')}, in seconds,", value, 0, ends=False)
 
 
 def check_names(inputs: Sequence[str], outputs: Sequence[str]) -> None:
@@ -72,7 +67,7 @@ def check_segments(data: "Dataset") -> None:
                 raise InputError(f"{s} or its warm-up uses rows of the test {test}. Keep them apart.")
     for name, least in (("train", MIN_TRAIN_ROWS), ("validation", MIN_VALIDATION_ROWS)):
         segments = getattr(data, name)
-        rows = sum(s.stop - s.start for s in segments)
+        rows = count_rows(segments)
         if rows < least:
             raise InputError(
                 f"There are too few rows: {rows} for the {name} split, which needs {least} or more. "
@@ -91,12 +86,6 @@ def varies(blocks: Sequence[Array]) -> np.ndarray:
     low = np.fmin.reduce([np.fmin.reduce(block) for block in blocks])
     high = np.fmax.reduce([np.fmax.reduce(block) for block in blocks])
     return high - low > 8 * np.spacing(np.abs(high))
-
-
-def with_warmups(records: Sequence[Record], segments: Sequence[Segment]) -> tuple[list[Array], list[Array]]:
-    """The inputs and the outputs of each segment, from the start of its warm-up."""
-    spans = [(records[s.record], slice(s.first, s.stop)) for s in segments]
-    return [record.u[rows] for record, rows in spans], [record.y[rows] for record, rows in spans]
 
 
 def check_signals(data: "Dataset") -> None:

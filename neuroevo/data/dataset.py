@@ -12,7 +12,7 @@ import numpy as np
 
 from neuroevo.data import checks
 from neuroevo.data.names import Names, as_names
-from neuroevo.data.record import Record, Segment
+from neuroevo.data.record import Record, Segment, count_rows, with_warmups
 from neuroevo.data.signals import signals
 from neuroevo.data.spikes import without_spikes
 from neuroevo.data.split import estimation_rows, split
@@ -63,7 +63,7 @@ class Dataset:
         checks.check_signals(self)
 
     def __repr__(self) -> str:
-        rows = ", ".join(f"{name} {sum(s.stop - s.start for s in part):,}" for name, part in self.splits.items())
+        rows = ", ".join(f"{name} {count_rows(part):,}" for name, part in self.splits.items())
         return f"<Dataset {self.name!r}: {list(self.inputs)} to {list(self.outputs)}; rows: {rows}>"
 
     @property
@@ -142,7 +142,7 @@ def assemble(
     train, validate, test = split([len(record.u) for record in records], ends, validation, washout)
     data = Dataset(tuple(records), train, validate, test, **fields)
     records, notes = without_spikes(data.records, ends, data.outputs)
-    varying = checks.varies(checks.with_warmups(records, train + validate)[0])
+    varying = checks.varies(with_warmups(records, train + validate)[0])
     notes += [
         f"The input {name!r} is constant in the training and validation rows, and was dropped."
         for name in itertools.compress(data.inputs, ~varying)

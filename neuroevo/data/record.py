@@ -1,5 +1,6 @@
 """One experiment, and a stretch of its rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -56,3 +57,13 @@ class Segment(NamedTuple):
     @property
     def history(self) -> slice:
         return slice(self.first, self.start)
+
+
+def count_rows(segments: Sequence[Segment]) -> int:
+    return sum(segment.stop - segment.start for segment in segments)
+
+
+def with_warmups(records: Sequence[Record], segments: Sequence[Segment]) -> tuple[list[Array], list[Array]]:
+    """The inputs and the outputs of each segment, from the start of its warm-up."""
+    spans = [(records[s.record], slice(s.first, s.stop)) for s in segments]
+    return [record.u[rows] for record, rows in spans], [record.y[rows] for record, rows in spans]

@@ -1,7 +1,5 @@
 """Checks of the numbers that users hand to the filters, and that their functions hand back."""
 
-import numbers
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,16 +7,6 @@ from neuroevo.arrays import Array
 from neuroevo.errors import InputError, whole_number
 
 Seed = int | np.random.Generator | None
-
-
-def number(name: str, value: object, low: float = -np.inf, high: float = np.inf, *, ends: bool = False) -> float:
-    """`value` as a float, if it is finite and between `low` and `high`, which count if `ends`."""
-    if isinstance(value, numbers.Real):
-        x = float(value)
-        if np.isfinite(x) and (low <= x <= high if ends else low < x < high):
-            return x
-    interval = f"[{low:g}, {high:g}]" if ends else f"({low:g}, {high:g})"
-    raise InputError(f"{name} must be a finite number in {interval}, not {value!r}.")
 
 
 def floats(name: str, value: ArrayLike) -> Array:

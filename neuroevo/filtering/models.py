@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neuroevo.arrays import Array
-from neuroevo.errors import InputError
-from neuroevo.filtering.checks import floats, number
+from neuroevo.errors import InputError, real_number
+from neuroevo.filtering.checks import floats
 from neuroevo.filtering.vectormath import compiled, exp, normals, standard_normal, stream
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -178,7 +178,8 @@ class StochasticVolatility:
     observed = 1
 
     def __init__(self, mu: float, phi: float, sigma: float) -> None:
-        self.mu, self.phi, self.sigma = number("mu", mu), number("phi", phi, -1, 1), number("sigma", sigma, 0)
+        self.mu, self.phi = real_number("mu", mu), real_number("phi", phi, -1, 1, ends=False)
+        self.sigma = real_number("sigma", sigma, 0, ends=False)
         self._stationary_sigma = self.sigma / math.sqrt(1 - self.phi**2)
 
     def initial(self, count: int, rng: np.random.Generator) -> Array:
@@ -228,7 +229,8 @@ class NonlinearGrowth:
     observed = 1
 
     def __init__(self, q: float = 10.0, r: float = 1.0, variance0: float = 4.0) -> None:
-        self.q, self.r, self.variance0 = (number("q", q, 0), number("r", r, 0), number("variance0", variance0, 0))
+        self.q, self.r = real_number("q", q, 0, ends=False), real_number("r", r, 0, ends=False)
+        self.variance0 = real_number("variance0", variance0, 0, ends=False)
 
     def initial(self, count: int, rng: np.random.Generator) -> Array:
         return math.sqrt(self.variance0) * standard_normal(rng, (count, 1))

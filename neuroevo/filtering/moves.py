@@ -12,8 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.errors import InputError
-from neuroevo.filtering.checks import number
+from neuroevo.errors import InputError, real_number
 from neuroevo.filtering.vectormath import compiled, exp, normals, standard_normal, stream, uniform
 from neuroevo.filtering.weights import Indices
 
@@ -76,7 +75,7 @@ class Crossover:
     def __post_init__(self) -> None:
         _check(self.rate, step=self.step)
         if self.gamma is not None:
-            number("gamma", self.gamma, 0, 1, ends=True)
+            real_number("gamma", self.gamma, 0, 1)
 
     def propose(self, parents: Array, others: Array, noise: Array, rng: np.random.Generator) -> Proposal:
         count = len(parents)
@@ -107,7 +106,7 @@ class Differential:
 
     def __post_init__(self) -> None:
         _check(self.rate, gamma=self.gamma)
-        number("jumps", self.jumps, 0, 1, ends=True)
+        real_number("jumps", self.jumps, 0, 1)
 
     def propose(self, parents: Array, others: Array, noise: Array, rng: np.random.Generator) -> Proposal:
         gamma = self.gamma or _BEST_STEP / math.sqrt(2 * parents.shape[1])
@@ -144,7 +143,7 @@ class Imitation:
     def __post_init__(self) -> None:
         _check(self.rate, bandwidth=self.bandwidth)
         if self.bandwidth is not None:
-            number("bandwidth", self.bandwidth, 0, 1, ends=True)
+            real_number("bandwidth", self.bandwidth, 0, 1)
 
     def propose(self, parents: Array, others: Array, noise: Array, rng: np.random.Generator) -> Proposal:
         models, genes = others[:: math.ceil(len(others) / _MOST_MODELS)], parents.shape[1]
@@ -215,10 +214,10 @@ def _spread(others: Array, length: float, noise: Array) -> Array:
 
 
 def _check(rate: float, **positive: float | None) -> None:
-    number("rate", rate, 0, 1, ends=True)
+    real_number("rate", rate, 0, 1)
     for name, value in positive.items():
         if value is not None:
-            number(name, value, 0)
+            real_number(name, value, 0, ends=False)
 
 
 DEFAULT_MOVES: tuple[Move, ...] = (Differential(), Mutation())

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neuroevo.arrays import Array
-from neuroevo.errors import InputError, NeuroevoWarning, unknown, whole_number
-from neuroevo.filtering.checks import Seed, floats, generator, number, one_each
+from neuroevo.errors import InputError, NeuroevoWarning, real_number, unknown, whole_number
+from neuroevo.filtering.checks import Seed, floats, generator, one_each
 from neuroevo.filtering.models import DensityModel, StateSpaceModel, columns
 from neuroevo.filtering.moves import DEFAULT_MOVES, Move, checked_moves
 from neuroevo.filtering.selection import breed, sweep
@@ -102,8 +102,8 @@ class GeneticParticleFilter:
         self.particles = whole_number("particles", particles, 4)
         self.moves = _moves_for(model, moves, local=selection != "global")
         self.sweeps = whole_number("sweeps", sweeps, 1)
-        self.resample_below = number("resample_below", resample_below, 0, 1, ends=True)
-        self.levels = [number("A quantile", q, 0, 1, ends=True) for q in floats("quantiles", quantiles).flat]
+        self.resample_below = real_number("resample_below", resample_below, 0, 1)
+        self.levels = [real_number("A quantile", q, 0, 1) for q in floats("quantiles", quantiles).flat]
         self._resampler = resampler(resampling)
         self.reset()
 

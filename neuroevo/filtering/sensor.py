@@ -1,7 +1,6 @@
 """The soft sensor: an identified model, corrected by whatever measurements there are."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -9,8 +8,9 @@ import numpy as np
 from neuroevo.arrays import Array
 from neuroevo.errors import InputError, whole_number
 from neuroevo.filtering import drift
-from neuroevo.filtering.checks import Seed, floats, generator, number
+from neuroevo.filtering.checks import Seed, floats, generator
 from neuroevo.filtering.weights import Weights, universal
+from neuroevo.network.bands import deviations
 
 if TYPE_CHECKING:
     from neuroevo.network.model import History, Model
@@ -62,7 +62,7 @@ def soft_sensor(
         noise: The sensors' standard deviations, if known: one for all outputs or one each, with NaN for an
             unknown one. An output's interval is then for its true value, and not for a reading.
     """
-    deviations = -NormalDist().inv_cdf((1 - number("level", level, 0, 1)) / 2)
+    reach = deviations(level)
     particles, rng = whole_number("particles", particles, 4, 100_000), generator(seed)
     inputs, measured = model.measured(u, y, "record")
     if not len(inputs) or (np.abs(measured) > _LARGEST).any():
@@ -97,7 +97,7 @@ def soft_sensor(
     share = 0.5 + 0.5 * np.tanh((favour + (stirred.log_likelihood - calm.log_likelihood)[:, None]) / 2)
     apart = stirred.mean - calm.mean
     mean = calm.mean + share * apart
-    width = deviations * np.sqrt(share * stirred.variance + (1 - share) * (calm.variance + share * apart**2))
+    width = reach * np.sqrt(share * stirred.variance + (1 - share) * (calm.variance + share * apart**2))
     mean, low, high = (model.like(u, values) for values in (mean, mean - width, mean + width))
     return SoftEstimates(mean, low, high, fitted, share[-1])
 

@@ -8,8 +8,8 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 
 from neuroevo.data import scaling
 from neuroevo.data.dataset import Dataset
+from neuroevo.data.record import count_rows
 from neuroevo.network.problem import Scoring
-from neuroevo.network.runs import count_rows
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Run a stage's search: its study, its workers and its progress bar."""
 
-import sys
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
+from neuroevo import progress
 from neuroevo.data.dataset import Dataset
 from neuroevo.errors import InputError
 from neuroevo.identification.identity import study_name
@@ -33,17 +33,7 @@ class StageSearch:
                 f"The selector {self.settings.selector!r} starts a second search, and a study holds one. "
                 "Mend it, or choose another."
             )
-        self.used, shown = True, self.settings.progress
-        bar = tqdm(
-            total=generations,
-            desc=f"Stage {self.stage}",
-            bar_format="{desc} {percentage:3.0f}% |{bar}| {n_fmt}/{total_fmt}{postfix}",
-            file=sys.stderr,
-            disable=shown is False,
-            delay=0 if shown else 1,
-            miniters=0,
-            mininterval=0.2 if sys.stderr.isatty() else 5,
-        )
+        self.used, bar = True, progress.bar(f"Stage {self.stage}", generations, self.settings.progress)
         began: list[tuple[int, float]] = []
 
         def report(done: int, best: float) -> None:

@@ -1,13 +1,12 @@
 """How far from a simulation the measured output may lie."""
 
-import numbers
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.errors import InputError
+from neuroevo.errors import real_number
 
 LEVELS = np.linspace(0, 1, 201)
 """The levels at which a model keeps the quantiles of its absolute residuals."""
@@ -30,7 +29,7 @@ def residual_quantiles(residuals: Array) -> Array:
 
 def normal_quantiles(scale: Array) -> Array:
     """As `residual_quantiles`, for normal residuals with the deviations `scale` (outputs,)."""
-    return np.outer([_deviations(min(level, 0.9999)) for level in LEVELS], scale)
+    return np.outer([0.0, *(deviations(min(level, 0.9999)) for level in LEVELS[1:])], scale)
 
 
 def half_width(quantiles: Array, usual_spread: Array, spread: Array, level: float) -> Array:
@@ -38,12 +37,11 @@ def half_width(quantiles: Array, usual_spread: Array, spread: Array, level: floa
 
     The residuals already hold the usual spread, so only what exceeds it widens the band.
     """
-    if not (isinstance(level, numbers.Real) and 0 < level < 1):
-        raise InputError(f"level must be a share above 0 and below 1, such as 0.9, not {level!r}.")
+    widening = deviations(level) ** 2 * np.maximum(spread**2 - usual_spread**2, 0)
     usual = np.array([np.interp(level, LEVELS, column) for column in quantiles.T])
-    return np.sqrt(usual**2 + _deviations(level) ** 2 * np.maximum(spread**2 - usual_spread**2, 0))
+    return np.sqrt(usual**2 + widening)
 
 
-def _deviations(level: float) -> float:
+def deviations(level: float) -> float:
     """The standard deviations on each side that hold this share of a normal distribution."""
-    return -NormalDist().inv_cdf((1 - level) / 2)
+    return -NormalDist().inv_cdf((1 - real_number("level", level, 0, 1, ends=False)) / 2)

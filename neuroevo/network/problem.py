@@ -9,6 +9,7 @@ import numpy as np
 
 from neuroevo.arrays import Array, State
 from neuroevo.data.dataset import Dataset
+from neuroevo.data.record import count_rows
 from neuroevo.data.scaling import Scaling
 from neuroevo.network import dead_time, reservoir, runs
 from neuroevo.network.member import Member, from_arrays, settled, to_arrays
@@ -38,7 +39,7 @@ class Scoring:
     """Well past this many estimation rows, which is above `plenty`, blocks of that many in all stand for them."""
 
     def folds_for(self, data: Dataset) -> int:
-        return self.folds if runs.count_rows(data.train + data.validation) <= self.plenty else 1
+        return self.folds if count_rows(data.train + data.validation) <= self.plenty else 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +85,7 @@ class Problem:
         self.input_range = np.array([u.min(axis=0), u.max(axis=0)])
         low, high = self.output_scaling.apply(np.array([np.nanmin(y, axis=0), np.nanmax(y, axis=0)]))
         self.clamp = (low + high) / 2 + np.outer([-0.5, 0.5], np.maximum(high - low, 1e-9)) * scoring.clamp
-        share = scoring.most_rows / runs.count_rows(data.train + data.validation)
+        share = scoring.most_rows / count_rows(data.train + data.validation)
         self.thinned = share < 0.8
         if self.thinned:
             groups = runs.cut(runs.thinned(data.train, share), runs.thinned(data.validation, share), self.folds)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.data.record import Segment
+from neuroevo.data.record import Segment, count_rows
 
 ALWAYS_TRAINED = -1
 _BLOCKS, _BLOCK_WARMUP = 10, 1_000
@@ -33,10 +33,6 @@ class Run:
     fed: Array
     """`y` as training feeds it back: a missing value holds the one before."""
     pieces: tuple[Piece, ...]
-
-
-def count_rows(segments: Sequence[Segment]) -> int:
-    return sum(segment.stop - segment.start for segment in segments)
 
 
 def held(y: Array) -> Array:

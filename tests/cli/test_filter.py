@@ -29,6 +29,12 @@ def test_it_writes_the_soft_sensors_estimates_for_every_row(run, log):
     assert (table.y - pd.read_csv("log.csv").y)[50:].mean() == pytest.approx(0.5, abs=0.1)
 
 
+def test_a_history_sets_the_start(run, log):
+    table = pd.read_csv(io.StringIO(run("filter", MODEL, "lab.csv", "--history", 50).stdout))
+    expected = soft_sensor(ne.load_model(MODEL), log[50:], log[50:], (log[:50], log[:50]))
+    np.testing.assert_allclose(table[["t", "y"]], np.column_stack([log.t[50:], expected.mean]), atol=1e-6)
+
+
 def test_a_stretch_without_measurements_is_still_estimated(run, log):
     log.assign(t=log.t + 10_000 * (log.index >= 200), y=log.y[:200]).to_csv("gap.csv", index=False)
     run("filter", MODEL, "gap.csv", "--out", "estimates.csv")

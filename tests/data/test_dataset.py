@@ -156,7 +156,7 @@ def test_an_input_that_moves_only_in_the_test_is_dropped():
         ({"test": "last"}, "pair"),
         ({"validation": 0}, "share"),
         ({"washout": 225}, "smaller washout"),
-        ({"sample_time": -1}, "positive"),
+        ({"sample_time": -1}, "sample-time.* above 0"),
     ],
 )
 def test_bad_data_is_refused_with_its_cause(changes, message):

@@ -4,8 +4,6 @@ The thesis leaves open which way a q-bit turns, and how bits stand for real numb
 toward a random elite on the bits where its worse observation differed, and a gene is a Gray code.
 """
 
-import numbers
-
 import numpy as np
 
 import neuroevo as ne
@@ -23,11 +21,8 @@ class BinaryQIEA:
     """
 
     def __init__(self, genes: int, population: int, *, bits: int = 10, rotation: float = 0.15) -> None:
-        if not isinstance(bits, numbers.Integral) or not 1 <= bits <= 30:
-            raise ne.InputError(f"bits must be a whole number from 1 to 30, not {bits!r}.")
-        if not isinstance(rotation, numbers.Real) or not 0 < rotation <= np.pi / 2:
-            raise ne.InputError(f"rotation must be above 0 and at most π/2, not {rotation!r}.")
-        self.rotation, self.places = rotation, 2 ** np.arange(bits)[::-1]
+        self.rotation = ne.real_number("rotation", rotation, 0, np.pi / 2, ends=False)
+        self.places = 2 ** np.arange(ne.whole_number("bits", bits, 1, 30))[::-1]
         self.angles = np.full((population, genes, bits), np.pi / 4)  # Q(t): 0 and 1 are equally likely.
         self.elites = np.zeros((0, genes, bits), bool)  # B(t)
         self.elite_values = np.zeros(0)

@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 import neuroevo as ne
-from neuroevo_plugins.optimizers.options import count, share
 
 FULL_COVARIANCE_GENES = 200  # Above this, a full covariance costs more than the evaluations.
 NARROWEST = 1e-10  # Shorter steps are lost when they are added to the mean. The longest is the cube's side.
@@ -38,8 +37,8 @@ class CMAES:
     """
 
     def __init__(self, genes: int, population: int, *, sigma: float = 0.3, start: ArrayLike | None = None) -> None:
-        genes, population = count("genes", genes), count("The population of CMA-ES", population, least=2)
-        sigma = share("sigma", sigma, least=NARROWEST)
+        genes, population = ne.whole_number("genes", genes), ne.whole_number("The population of CMA-ES", population, 2)
+        sigma = ne.real_number("sigma", sigma, NARROWEST, 1)
         self.has_mean = start is not None
         mean = np.zeros(genes) if start is None else _point(start, genes)
         kind = cmaes.CMA if genes <= FULL_COVARIANCE_GENES else cmaes.SepCMA
@@ -94,7 +93,7 @@ def _point(start: ArrayLike, genes: int) -> np.ndarray:
     point = np.array(start, dtype=object)
     if point.shape != (genes,):
         raise ne.InputError(f"start must hold one number for each of the {genes} genes, not shape {point.shape}.")
-    return np.array([share("Each gene of start", gene) for gene in point])
+    return np.array([ne.real_number("Each gene of start", gene, 0, 1) for gene in point])
 
 
 def _mirror(points: np.ndarray) -> np.ndarray:

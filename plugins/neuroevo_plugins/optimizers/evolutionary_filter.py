@@ -17,7 +17,6 @@ from neuroevo.filtering import (
     survivors,
     tuned_noise,
 )
-from neuroevo_plugins.optimizers.options import count, share
 
 MOVES = (Crossover(rate=1.0), Differential(rate=1.0, jumps=0.0))
 STATE = ("members", "costs", "noise")
@@ -33,11 +32,11 @@ class EvolutionaryOptimizer:
     """
 
     def __init__(self, genes: int, population: int, *, moves: Iterable[Move] = MOVES, temperature: float = 0.5) -> None:
-        genes, population = count("genes", genes), count("population", population)
+        genes, population = ne.whole_number("genes", genes), ne.whole_number("population", population)
         self.moves = checked_moves(moves)
         if not self.moves:
             raise ne.InputError("moves must hold a move with a rate above zero, or no child could differ.")
-        self.temperature = share("temperature", temperature)
+        self.temperature = ne.real_number("temperature", temperature, 0, 1)
         self.members = np.zeros((population, genes))
         self.costs = np.full(population, np.inf)
         self.noise = np.array(0.1 / math.sqrt(genes))

@@ -3,7 +3,6 @@
 import numpy as np
 
 import neuroevo as ne
-from neuroevo_plugins.optimizers.options import count, share
 
 NARROWEST = 1e-12  # The 1/5 rule only multiplies, so a width that reached zero would stay there.
 STATE = ("centres", "widths", "elites", "elite_values", "ranking")
@@ -34,13 +33,13 @@ class QIEA:
         update_every: int = 5,
         width_rule: str = "spread",
     ) -> None:
-        genes, population = count("genes", genes), count("population", population)
-        quantum = max(1, population // 3) if quantum is None else min(count("quantum", quantum), population)
+        genes, population = ne.whole_number("genes", genes), ne.whole_number("population", population)
+        quantum = max(1, population // 3) if quantum is None else min(ne.whole_number("quantum", quantum), population)
         if width_rule not in ("spread", "one-fifth"):
             raise ne.InputError(f"width_rule must be 'spread' or 'one-fifth', not {width_rule!r}.")
-        self.crossover = share("crossover", crossover)
-        self.updated = round(share("update_share", update_share) * quantum) or int(update_share > 0)
-        self.update_every = count("update_every", update_every)
+        self.crossover = ne.real_number("crossover", crossover, 0, 1)
+        self.updated = round(ne.real_number("update_share", update_share, 0, 1) * quantum) or int(update_share > 0)
+        self.update_every = ne.whole_number("update_every", update_every)
         self.width_rule = width_rule
 
         self.generation = 0

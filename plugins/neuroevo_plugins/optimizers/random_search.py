@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from neuroevo_plugins.optimizers.options import count
+import neuroevo as ne
 
 
 class RandomSearch:
     """Uniform random search, which learns nothing."""
 
     def __init__(self, genes: int, population: int) -> None:
-        self.shape = (count("population", population), count("genes", genes))
+        self.shape = (ne.whole_number("population", population), ne.whole_number("genes", genes))
 
     def ask(self, rng: np.random.Generator) -> np.ndarray:
         return rng.random(self.shape)

@@ -1,0 +1,71 @@
+"""What `simulate` and `filter` share: a model and a file of its inputs go in, and its outputs come out as CSV."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+import neuroevo as ne
+from neuroevo.analysis.tables import write_csv
+from neuroevo.cli.options import file_options, given, together
+from neuroevo.cli.output import check_writable
+from neuroevo.cli.terminal import say_notes
+
+recording_options = together(
+    click.argument("model_file", metavar="MODEL"),
+    click.argument("file"),
+    click.option("--out", type=click.Path(path_type=Path), help="The CSV file to write, instead of stdout."),
+    click.option(
+        "--history",
+        type=click.IntRange(0),
+        default=0,
+        metavar="ROWS",
+        help="Let the measured outputs of this many first rows set the state. By default it starts at rest.",
+    ),
+    click.option("--time", metavar="COL", help="The time column, if it is not named as in the training log."),
+    file_options,
+)
+
+
+class Job:
+    """A model, and the records to run it on. It takes the values of `recording_options`."""
+
+    def __init__(
+        self, model_file: str, file: str, out: Path | None, history: int, measured: bool = False, **options: Any
+    ) -> None:
+        if out:
+            check_writable(out, (model_file, file))
+        self.model = model = ne.load_model(model_file)
+        reading: dict[str, Any] = {"time": model.time, "sample_time": model.sample_time} | given(options)
+        self.log = ne.read_records(file, model.inputs, model.outputs if history or measured else None, **reading)
+        self.out, self.history = out, history
+        say_notes(self.log.notes)
+        for record in self.log.records if history else ():
+            if len(record.u) <= history:
+                raise ne.InputError(
+                    f"--history {history} leaves no row to simulate in a stretch of {len(record.u):,}. Lower it."
+                )
+            if not record.observed[:history].any():
+                raise ne.InputError(
+                    f"--history needs measured outputs, and {file} has none in its first {history:,} rows. "
+                    "Add the model's output columns, or leave the option out."
+                )
+
+    def write(self, run: Callable[[Any, Any, Any], Any]) -> None:
+        """`run(u, y, history)` gives a record's outputs (rows, outputs) in a list, alone or before their two bounds."""
+        import numpy as np
+
+        log, rows = self.log, self.history
+        values = np.hstack(
+            [run(r.u[rows:], r.y[rows:], (r.u[:rows], r.y[:rows]) if rows else None) for r in log.records]
+        )
+        stamps = np.concatenate([stamps[rows:] for stamps in log.stamps])
+        columns = [
+            (name + suffix, values[part, :, i])
+            for i, name in enumerate(self.model.outputs)
+            for part, suffix in enumerate(("", "_low", "_high")[: len(values)])
+        ]
+        if log.time or not np.array_equal(stamps, np.arange(len(stamps))):
+            columns.insert(0, (log.time or "row", stamps))
+        write_csv(columns, self.out)
