@@ -6,6 +6,7 @@ python -m studies.accuracy.ablation
 import dataclasses
 import warnings
 from collections.abc import Iterator
+from statistics import geometric_mean
 from typing import Any
 from unittest import mock
 
@@ -15,18 +16,9 @@ import neuroevo as ne
 from neuroevo.identification import recipes
 from neuroevo_plugins.selectors import refine
 from studies.accuracy.plants import PLANTS
-from studies.accuracy.running import coverage, geometric_mean, markdown
+from studies.accuracy.running import SHORT_BENCHMARKS, coverage, estimation_only, markdown
 
 BUILT_IN_PLANTS = ("stirred-tank", "duffing", "heated-pipe")
-SHORT_BENCHMARKS = ("dryer", "wall", "robot-arm", "cd-arm", "cascaded-tanks", "tanks")
-
-
-def estimation_only(name: str) -> ne.Dataset:
-    """A benchmark whose last 30% of the estimation rows stand in for the test."""
-    data = ne.load_dataset(name)
-    (train,), (validation,) = data.train, data.validation
-    record, rows = data.records[train.record], slice(train.first, validation.stop)
-    return ne.Dataset.from_arrays(record.u[rows], record.y[rows], test=0.3, washout=train.warmup, name=name)
 
 
 def _scoring(**changes: Any) -> Any:

@@ -1,13 +1,20 @@
-"""What the accuracy table and the ablation share."""
+"""What the accuracy studies share."""
 
 from collections.abc import Mapping, Sequence
-from statistics import geometric_mean
 
 import numpy as np
 
 import neuroevo as ne
 
-__all__ = ["coverage", "geometric_mean", "markdown"]
+SHORT_BENCHMARKS = ("dryer", "wall", "robot-arm", "cd-arm", "cascaded-tanks", "tanks")
+
+
+def estimation_only(name: str) -> ne.Dataset:
+    """A benchmark whose last 30% of the estimation rows stand in for the test."""
+    data = ne.load_dataset(name)
+    (train,), (validation,) = data.train, data.validation
+    record, rows = data.records[train.record], slice(train.first, validation.stop)
+    return ne.Dataset.from_arrays(record.u[rows], record.y[rows], test=0.3, washout=train.warmup, name=name)
 
 
 def coverage(result: ne.Result) -> float:

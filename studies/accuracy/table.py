@@ -11,11 +11,11 @@ import subprocess
 import time
 import warnings
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 from typing import Any
 
 import neuroevo as ne
-from studies.accuracy.running import coverage, geometric_mean, markdown
+from studies.accuracy.running import coverage, markdown
 
 # The lowest mean test RMSE among the six submodels of Paiva (2018), table 51. It has no figure for two of these.
 THESIS = {
