@@ -30,8 +30,8 @@ def one_each(name: str, returned: ArrayLike, count: int) -> Array:
     values = np.asarray(returned, dtype=float)
     if values.shape == (count,):
         return values
-    if values.shape == (count, 1):
-        return values[:, 0]
+    if values.shape == (count, 1) or (count == 1 and not values.ndim):  # SciPy gives a scalar for one row.
+        return values.reshape(count)
     raise InputError(
         f"{name} returned shape {values.shape} for {count} rows. It gets all rows at once and must return "
         f"one number for each, shape ({count},): sum over axis=1."

@@ -13,12 +13,16 @@ from neuroevo.arrays import Array
 from neuroevo.errors import InputError, NeuroevoWarning, real_number, unknown, whole_number
 from neuroevo.filtering.checks import Seed, floats, generator, one_each
 from neuroevo.filtering.models import DensityModel, StateSpaceModel, columns
-from neuroevo.filtering.moves import DEFAULT_MOVES, Move, checked_moves
+from neuroevo.filtering.moves import DEFAULT_MOVES, Crossover, Move, Mutation, checked_moves
 from neuroevo.filtering.selection import breed, sweep
 from neuroevo.filtering.weights import Indices, Weights, moments, resampler, weighted_quantiles
 
 _SELECTIONS = ("posterior", "predictive", "global")
 _COLLAPSED_ESS = 2.0
+_GLOBAL_MOVES = (
+    Crossover(),
+    Mutation(),
+)  # With no acceptance step, `Differential` would spread unseen states ever wider.
 
 
 class CollapseError(InputError):
@@ -72,9 +76,10 @@ class GeneticParticleFilter:
 
     Args:
         moves: `()` makes this the bootstrap filter. The default is `DEFAULT_MOVES`, or none if local
-            selection cannot judge them because the model has no density.
+            selection cannot judge them because the model has no density. Global selection's is the chapter's
+            `Crossover` and `Mutation`.
         selection: "posterior" moves after each resampling (eq. 57-61), and "predictive" before each weighting
-            (eq. 62-64). "global" (eq. 66-67) weighs by the likelihood twice, so its variance is too small.
+            (eq. 62-64). "global" (eq. 66-67) weighs by the likelihood twice, so its variance is biased.
         sweeps: How many children local selection offers each particle each time.
         resampling: "universal", "multinomial" or "roulette".
         resample_below: Resample when the effective sample size is under this share of the particles.
@@ -166,8 +171,9 @@ class GeneticParticleFilter:
         # Resampling only adds noise to an estimate, so it waits until the last one has been taken.
         if self._depleted():
             self._resample()
-        self._previous = self.states
-        self.states = self._rows("transition", self.model.transition(self.states, self.t, self._rng))
+        # The moves need the previous states, which a model might change in place.
+        self._previous, given = self.states, self.states.copy("K") if self.moves else self.states
+        self.states = self._rows("transition", self.model.transition(given, self.t, self._rng))
         if self.states.shape != self._previous.shape:
             raise InputError(
                 f"transition turned states of shape {self._previous.shape} into {self.states.shape}. It must "
@@ -286,7 +292,7 @@ def _moves_for(model: StateSpaceModel, moves: Iterable[Move] | None, local: bool
             f"{model!r} is not a state-space model. Give an instance with the methods initial, transition "
             "and log_likelihood, such as StochasticVolatility(-1, 0.97, 0.17)."
         )
-    chosen = DEFAULT_MOVES if moves is None else checked_moves(moves)
+    chosen = (DEFAULT_MOVES if local else _GLOBAL_MOVES) if moves is None else checked_moves(moves)
     has_methods = hasattr(model, "log_initial") and hasattr(model, "log_transition")
     if not local or (has_methods and getattr(model, "has_density", True)):
         return chosen

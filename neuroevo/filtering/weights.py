@@ -140,7 +140,12 @@ def _universal(weights: Array, count: int, spin: float) -> Indices:
     return survivors[:count]
 
 
-RESAMPLERS: dict[str, Resampler] = {"multinomial": multinomial, "roulette": roulette, "universal": universal}
+RESAMPLERS: dict[str, Resampler] = {
+    "multinomial": multinomial,
+    "roulette": roulette,
+    "universal": universal,
+    "systematic": universal,
+}
 
 
 def resampler(name: str) -> Resampler:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.stats import multivariate_normal
 
 import neuroevo as ne
 from neuroevo.filtering import RESAMPLERS, Crossover, Differential, EvolutionaryFilter, Imitation, Mutation, sweep
@@ -133,3 +134,8 @@ def test_bad_input_is_explained(settings, start, message):
 def test_a_bad_move_is_explained(kind, name, value):
     with pytest.raises(ne.InputError, match=name):
         kind(**{name: value})
+
+
+def test_a_scipy_density_may_give_a_scalar_for_one_row():
+    run = EvolutionaryFilter(multivariate_normal([0, 0]).logpdf, [(-1, 1)] * 2, 6, seed=0).run(200)
+    np.testing.assert_allclose(run.log_densities, multivariate_normal([0, 0]).logpdf(run.samples))

@@ -112,9 +112,20 @@ def test_many_sweeps_of_each_move_keep_the_posterior(move, selection):
     assert assert_exact(LEVEL, y, kalman(LEVEL, y), 2001, **settings)[0].acceptance > 0.15
 
 
+def test_a_transition_that_works_in_place_gives_the_same_run():
+    class InPlace(LinearGaussian):
+        def transition(self, states, t, rng):
+            states[:] = super().transition(states, t, rng)
+            return states
+
+    y, numbers = np.sin(np.arange(20)), (0.9, 1, 0.1, 0.2, 0, 1)
+    runs = [GeneticParticleFilter(kind(*numbers), sweeps=3, seed=0).run(y) for kind in (InPlace, LinearGaussian)]
+    np.testing.assert_allclose(runs[0].mean, runs[1].mean)
+
+
 def test_global_selection_is_overconfident():
     y = simulate(LEVEL, 50)
-    run = GeneticParticleFilter(LEVEL, 4000, selection="global", moves=[Crossover(), Mutation()], seed=0).run(y)
+    run = GeneticParticleFilter(LEVEL, 4000, selection="global", seed=0).run(y)
     mean, variance, _ = kalman(LEVEL, y)
     assert 0.4 < np.mean(run.variance / variance) < 0.8
     assert np.mean(np.abs(run.mean - mean)) < 0.3
@@ -244,7 +255,7 @@ def test_an_impossible_observation_names_its_step_and_can_be_skipped():
     [
         ({"particles": 1e3}, [0], "particles must be a whole"),
         ({"selection": "local"}, [0], "posterior"),
-        ({"resampling": "systematic"}, [0], "universal"),
+        ({"resampling": "stratified"}, [0], "universal"),
         ({"moves": [Mutation]}, [0], "not a move"),
         ({"quantiles": [5, 95]}, [0], "quantile"),
         ({"seed": -1}, [0], "seed"),
