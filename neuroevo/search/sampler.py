@@ -72,9 +72,9 @@ class Sampler(BaseSampler):
         settings = (self._kind.__qualname__, self._population, sorted(self._options.items()), search_space)
         name = zlib.crc32(repr(settings).encode())
         with _lock:
-            trials = [t for t in self._trials(study) if TICKET in t.system_attrs and _ticket(t)["search"] == name]
+            trials = self._trials(study)
             # Processes that share a study agree on the seed of its first trial.
-            seed = int(_ticket(trials[0])["seed"]) if trials else self._seed
+            seed = next((int(each["seed"]) for each in map(_ticket, trials) if each.get("search") == name), self._seed)
             if self._search is None or self._search.identity != (name, seed):
                 build = partial(self._kind, len(search_space), self._population, **self._options)
                 self._search = _Search(build, name, seed)
@@ -105,18 +105,31 @@ class Sampler(BaseSampler):
         return trials
 
 
+class _Inbox:
+    """The trials that still need a look, so that a long study is not read whole for each new one."""
+
+    def __init__(self) -> None:
+        self.numbers: set[int] = set()
+        self.count = 0
+
+    def waiting(self, trials: list[FrozenTrial]) -> list[FrozenTrial]:
+        self.numbers.update(range(self.count, len(trials)))
+        self.count = len(trials)
+        return [trials[number] for number in sorted(self.numbers)]
+
+
 class _Ranges:
     """The latest range of each parameter in any finished trial. A trial may leave some of them unused."""
 
     def __init__(self) -> None:
-        self.read: set[int] = set()
+        self.inbox = _Inbox()
         self.latest: dict[str, BaseDistribution] = {}
         self.changes: Counter[str] = Counter()
 
     def update(self, trials: list[FrozenTrial]) -> dict[str, BaseDistribution]:
-        for trial in trials:
-            if trial.number not in self.read and trial.state.is_finished():
-                self.read.add(trial.number)
+        for trial in self.inbox.waiting(trials):
+            if trial.state.is_finished():
+                self.inbox.numbers.remove(trial.number)
                 for name, distribution in trial.distributions.items():
                     self.changes[name] += self.latest.get(name, distribution) != distribution
                     self.latest[name] = distribution
@@ -132,7 +145,7 @@ class _Search:
 
     def __init__(self, build: Callable[[], Optimizer], name: int, seed: int) -> None:
         self.build, self.seed, self.identity = build, seed, (name, seed)
-        self.optimizer = build()
+        self.optimizer, self.inbox = build(), _Inbox()
         self.state: State | None = None
         self._ask(0)
 
@@ -144,10 +157,16 @@ class _Search:
     def advance(self, trials: list[FrozenTrial], direction: StudyDirection) -> int | None:
         """Tell every finished generation, and return a slot of the current one that needs a trial, if any."""
         generations = defaultdict(list)
-        for trial in trials:
+        for trial in self.inbox.waiting(trials):
             ticket = _ticket(trial)
-            if ticket["generation"] >= self.generation and ticket["seed"] == str(self.seed):
+            if (
+                ticket
+                and (ticket["search"], int(ticket["seed"])) == self.identity
+                and ticket["generation"] >= self.generation
+            ):
                 generations[ticket["generation"]].append(trial)
+            elif trial.state.is_finished():
+                self.inbox.numbers.remove(trial.number)
         slots = range(len(self.candidates))
         while True:
             current = generations[self.generation]
@@ -176,7 +195,7 @@ class _Search:
 
 
 def _ticket(trial: FrozenTrial) -> dict[str, Any]:
-    return trial.system_attrs[TICKET]
+    return trial.system_attrs.get(TICKET, {})
 
 
 def _generator(seed: int, *key: int) -> np.random.Generator:
