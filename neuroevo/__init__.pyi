@@ -1,3 +1,5 @@
+from . import filtering as filtering
+from . import testing as testing
 from .analysis.metrics import Scores as Scores
 from .analysis.statistics import rank_tests as rank_tests
 from .comparison.api import compare as compare

@@ -19,7 +19,7 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     names = list(known)
     close = difflib.get_close_matches(str(name), names, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
-    return InputError(f"There is no {kind} {name!r}.{hint} Choose from: {', '.join(map(repr, names))}.")
+    return InputError(f"There is no {kind} {name!r}.{hint} Choose from: {', '.join(map(repr, names)) or 'none'}.")
 
 
 def whole_number(name: str, value: object, low: int = 1, high: int | None = None) -> int:

@@ -2,6 +2,8 @@
 
 import functools
 import pkgutil
+import re
+import traceback
 import warnings
 from collections.abc import Iterator, Mapping
 from importlib.metadata import entry_points
@@ -11,12 +13,14 @@ import pluggy
 
 from neuroevo import hookspecs
 from neuroevo.errors import InputError, NeuroevoWarning, unknown
+from neuroevo.text import value_of
 
 if TYPE_CHECKING:
     from neuroevo.data.dataset import Dataset
 
 hookimpl = pluggy.HookimplMarker("neuroevo")
 KINDS = tuple(name.removeprefix("neuroevo_")[:-1] for name in vars(hookspecs) if name.startswith("neuroevo_"))
+_OURS = "neuroevo-sysid:"
 
 
 class Entry(NamedTuple):
@@ -24,6 +28,10 @@ class Entry(NamedTuple):
 
     plugin: str
     target: object
+
+    @property
+    def built_in(self) -> bool:
+        return self.plugin.startswith(_OURS)
 
 
 class Registry:
@@ -53,12 +61,17 @@ class Registry:
         if not self.manager.get_hookcallers(plugin):
             raise TypeError("it has no function marked with @neuroevo.hookimpl")
         for kind in KINDS:
-            for hook in getattr(self.manager.hook, f"neuroevo_{kind}s").get_hookimpls():
-                if hook.plugin is plugin:
-                    found = hook.function()
-                    if not isinstance(found, Mapping) or not all(isinstance(key, str) for key in found):
-                        raise TypeError(f"neuroevo_{kind}s must return a dict by name, not {found!r}")
-                    yield from ((kind, key, target) for key, target in found.items())
+            name = f"neuroevo_{kind}s"
+            hooks = [hook for hook in getattr(self.manager.hook, name).get_hookimpls() if hook.plugin is plugin]
+            if not hooks and hasattr(plugin, name):
+                _warn(
+                    f"{name} of plugin {self.manager.get_name(plugin)!r} is not used. Mark it with @neuroevo.hookimpl."
+                )
+            for hook in hooks:
+                found = hook.function()
+                if not isinstance(found, Mapping) or not all(isinstance(key, str) for key in found):
+                    raise TypeError(f"{name} must return a dict by name, not {found!r}")
+                yield from ((kind, key, target) for key, target in found.items())
 
     def remove(self, name: str) -> None:
         if self.manager.has_plugin(name):
@@ -77,7 +90,7 @@ def installed() -> Registry:
     registry = Registry()
     points = {f"{p.dist.name if p.dist else p.module}:{p.name}": p for p in entry_points(group="neuroevo")}
     # This distribution goes first, so that installing a package never changes what a name means.
-    for name in sorted(points, key=lambda name: (not name.startswith("neuroevo-sysid:"), name)):
+    for name in sorted(points, key=lambda name: (not name.startswith(_OURS), name)):
         try:
             registry.add(points[name].load(), name)
         except (Exception, SystemExit) as error:
@@ -87,7 +100,9 @@ def installed() -> Registry:
 
 def register(plugin: object, name: str | None = None) -> None:
     """Add a module or an object with hooks, as from a notebook. It replaces an earlier one of its name."""
-    name = name or getattr(plugin, "__name__", type(plugin).__name__)
+    name = name or getattr(plugin, "__name__", f"{type(plugin).__module__}.{type(plugin).__name__}")
+    if ":" in (installed().manager.get_name(plugin) or ""):  # Its entry point has added it.
+        return
     installed().remove(name)
     try:
         installed().add(plugin, name)
@@ -105,17 +120,38 @@ def names(kind: str) -> list[str]:
 
 def find(kind: str, name: str) -> Any:
     """The optimizer, selector, dataset function or exporter called `name`."""
+    if callable(name):
+        raise InputError(f"There is no {kind} {name!r}. Give it a name with ne.register, and pass that name.")
     if name not in names(kind):
         raise unknown(kind, name, names(kind))
     plugin, target = installed().entries[kind][name]
     try:
         return pkgutil.resolve_name(target) if isinstance(target, str) else target
     except Exception as error:
+        file, line, *_ = traceback.extract_tb(error.__traceback__)[-1]
         raise InputError(
-            f"The {kind} {name!r} of plugin {plugin!r} is broken: {error!r}. Reinstall it or choose another."
+            f"The {kind} {name!r} of plugin {plugin!r} is broken: {error!r}, at {file}:{line}. "
+            "Mend or reinstall it, or choose another."
         ) from error
+
+
+def parse(kind: str, text: Any) -> tuple[Any, dict[str, Any]]:
+    """The name and the options in a text such as "qiea:crossover=0.9,quantum=5"."""
+    if not isinstance(text, str) or text in names(kind) or ":" not in text:
+        return text, {}
+    name, _, options = text.partition(":")
+    pairs = [each.partition("=") for each in re.split(r",\s*(?=\w+=)", options)]
+    if not all(key and value for key, _, value in pairs):
+        raise InputError(
+            f"The {kind} {text!r} has no options after its colon. Write them as {name}:KEY=VALUE,KEY=VALUE."
+        )
+    return name, {key: value_of(value) for key, _, value in pairs}
 
 
 def load_dataset(name: str) -> "Dataset":
     """The dataset that a plugin provides as `name`, with its published split."""
-    return find("dataset", name)()
+    if not callable(load := find("dataset", name)):
+        raise InputError(
+            f"The dataset {name!r} must be a function that returns it. Mend its plugin, or choose another."
+        )
+    return load()

@@ -9,6 +9,7 @@ import io
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent import futures
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -19,6 +20,7 @@ import neuroevo as ne
 from neuroevo import exporting, registry
 from neuroevo.arrays import Array, State
 from neuroevo.network.member import to_arrays
+from neuroevo.search import steppers
 
 _COSTS: dict[str, Callable[[Array], Array]] = {
     "a bowl": lambda x: np.square(x - 0.3).sum(axis=1),
@@ -43,10 +45,9 @@ def check_optimizer(optimizer: Any, genes: int = 5, population: int = 12, **opti
         asked = []
         for generation in range(start, stop):
             rng = np.random.default_rng([seed, generation])
-            x = built.ask(rng)
-            shaped = isinstance(x, np.ndarray) and x.shape == (population, genes)
-            _require(shaped, f"ask must return an array of shape {(population, genes)}, not {np.shape(x)}.")
-            _require(np.all((x >= 0) & (x <= 1)), f"ask left [0, 1] in generation {generation}, given {case}.")
+            with _as_failure(f" That was in generation {generation}, given {case}."):
+                x = steppers.asked(built, genes, rng)
+            _require(len(x) == population, f"ask must return an array of shape {(population, genes)}, not {x.shape}.")
             asked.append(x.copy())
             built.tell(x, _COSTS[case](x), rng)
         return asked
@@ -66,6 +67,8 @@ def check_optimizer(optimizer: Any, genes: int = 5, population: int = 12, **opti
                 np.array_equal(run(resumed, case, stop, 20), expected[stop:]),
                 f"It did not resume after {stop} generation(s). get_state must return copies of all that changes.",
             )
+    late = np.vstack(run(build(), "a slope to the cube's face", 0, 60)[20:])[:, 0]
+    _require(late.mean() < 0.7, "It seeks high values. Lower ones are better.")  # By chance, the mean is 0.5.
 
 
 def check_selector(selector: Any, **options: Any) -> None:
@@ -82,7 +85,9 @@ def check_selector(selector: Any, **options: Any) -> None:
 
         expected = identify()
         _require(expected.stage2.trials, "It recorded no trial. Use the context's compare, evolve or search.")
-        _require(np.allclose(expected.model.shares.sum(axis=0), 1), "Each output's shares must add up to one.")
+        _require(
+            all(each.readout.any() for each in expected.model.members), "A member is untrained. Use problem.train."
+        )
         _require(np.isfinite(expected.scores["validation"].rmse), "Its model's validation error is not finite.")
         storage = Path(folder, "studies.db")
         identify(storage=storage, stage2_generations=1)
@@ -93,7 +98,9 @@ def check_selector(selector: Any, **options: Any) -> None:
             "when its search had already ended. Build the selection from the search's state": {"storage": storage},
         }
         for case, more in cases.items():
-            np.testing.assert_equal(_outcome(identify(**more)), _outcome(expected), f"It gave another result {case}.")
+            with _as_failure(f" That was {case}."):
+                found = identify(**more)
+            np.testing.assert_equal(_outcome(found), _outcome(expected), f"It gave another result {case}.")
 
 
 def check_dataset(dataset: Any) -> None:
@@ -109,7 +116,7 @@ def check_dataset(dataset: Any) -> None:
         _require(data.name == dataset, f"It is registered as {dataset!r}, but its name is {data.name!r}.")
     from neuroevo.identification import recipes, settings
 
-    for recipe in {*recipes.RECIPES, *data.settings}:
+    for recipe in recipes.RECIPES:
         with _as_failure():
             settings.resolve(data, {"recipe": recipe})
 
@@ -122,8 +129,11 @@ def check_exporter(exporter: Any, simulate: Callable[[Path, ne.Model, Array], An
     """
     export, data = _found("exporter", exporter), _plant()
     u = np.random.default_rng(0).uniform(-0.9, 0.9, (10_000, 2))
-    for recipe in ("auto", "thesis"):
-        model = ne.identify(data, recipe=recipe, stage2_generations=2, workers=1, progress=False, **_SMALL).model
+    options: dict[str, Any] = {"stage2_generations": 2, "workers": 1, "progress": False, **_SMALL}
+    models = {f"recipe {recipe!r}": ne.identify(data, recipe=recipe, **options).model for recipe in ("auto", "thesis")}
+    members = [replace(each, clamp=each.clamp / 6) for each in models["recipe 'auto'"].members]
+    models["outputs at their clamps"] = replace(models["recipe 'auto'"], members=tuple(members))
+    for case, model in models.items():
         before = _reloaded(to_arrays(model.members))
         with _as_failure():
             files = exporting.checked(export(model, "plant"))
@@ -134,7 +144,13 @@ def check_exporter(exporter: Any, simulate: Callable[[Path, ne.Model, Array], An
                 for file, content in files:
                     Path(folder, file).write_bytes(content)
                 found, expected = simulate(Path(folder), model, u), model.free_run(u, None)[0]
-            np.testing.assert_allclose(found, expected, 0, 1e-9, err_msg=f"The export of a {recipe!r} model differs.")
+            _require(np.shape(found) == expected.shape, f"simulate gave shape {np.shape(found)}, not {expected.shape}.")
+            rows = np.flatnonzero(~(np.abs(found - expected) <= 1e-9).all(axis=1))
+            _require(
+                not len(rows),
+                f"With {case}, the exported model differs by up to {np.abs(found - expected).max():.2g}, in "
+                f"{len(rows):,} rows. If they are the first ones, its state of rest is another: {rows[:5]}",
+            )
 
 
 def _require(holds: object, message: str) -> None:
@@ -143,11 +159,11 @@ def _require(holds: object, message: str) -> None:
 
 
 @contextlib.contextmanager
-def _as_failure() -> Iterator[None]:
+def _as_failure(when: str = "") -> Iterator[None]:
     try:
         yield
     except ne.InputError as error:
-        raise AssertionError(str(error)) from error
+        raise AssertionError(f"{error}{when}") from error
 
 
 def _found(kind: str, target: Any) -> Any:
@@ -157,7 +173,7 @@ def _found(kind: str, target: Any) -> Any:
 @contextlib.contextmanager
 def _named(selector: Any) -> Iterator[str]:
     """`identify` takes a selector by name, so a bare function gets one for the time of the check."""
-    name, function = "under-test", _found("selector", selector)
+    name, function = f"{getattr(selector, '__name__', 'selector')} under test", _found("selector", selector)
     ne.register(SimpleNamespace(neuroevo_selectors=ne.hookimpl(lambda: {name: function})), __name__)
     try:
         with _as_failure():
@@ -170,15 +186,15 @@ def _reloaded(state: State) -> State:
     """`state` as a checkpoint gives it back."""
     file = io.BytesIO()
     try:
-        np.savez(file, **state)  # type: ignore[arg-type]
+        np.savez(file, *state.values())
         file.seek(0)
-        return dict(np.load(file, allow_pickle=False))
+        return dict(zip(state, np.load(file, allow_pickle=False).values(), strict=True))
     except (TypeError, ValueError, AttributeError) as error:
         raise AssertionError(f"get_state must return a dict of arrays that need no pickle: {error}") from None
 
 
 def _outcome(result: ne.Result) -> tuple[Any, ...]:
-    return [trial.value for trial in result.stage2.trials], to_arrays(result.model.members), result.model.shares
+    return [(t.value, t.params) for t in result.stage2.trials], to_arrays(result.model.members), result.model.shares
 
 
 def _plant() -> ne.Dataset:

@@ -1,6 +1,8 @@
-"""Make numbers and a user's text fit to show."""
+"""Read a value that a user typed, and make numbers and a user's text fit to show."""
 
+import json
 import re
+from typing import Any
 
 _PASSWORD = re.compile(r"(://[^:/\s]*:).*(?=@)|((?:password|passwd|pwd)=)[^&]*", re.IGNORECASE)
 
@@ -24,3 +26,11 @@ def number(value: object) -> str:
 
 def percent(fit: float) -> str:
     return "–" if fit != fit else "< -999%" if fit < -999 else f"{fit:.1f}%"
+
+
+def value_of(text: str) -> Any:
+    """A number, truth value or list as JSON spells it, or else the text."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

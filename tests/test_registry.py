@@ -82,7 +82,7 @@ def test_an_unknown_name_gets_a_suggestion():
         registry.find("optimizer", "cmeas")
 
 
-@pytest.mark.filterwarnings("error:Plugin .Cell")
+@pytest.mark.filterwarnings("error:Plugin .*Cell")
 def test_running_a_notebook_cell_again_replaces_its_plugin():
     for version in ["first", "second"]:
 
@@ -109,12 +109,38 @@ def test_a_refused_plugin_raises_and_leaves_nothing_behind():
         def neuroevo_datasets(self):
             return {"mine": dict}
 
-    with pytest.raises(ne.InputError, match=r"'Misspelt' cannot be registered.*'neuroevo_dataset'"):
+    with pytest.raises(ne.InputError, match=r"Misspelt' cannot be registered.*'neuroevo_dataset'"):
         ne.register(Misspelt())
     with pytest.raises(ne.InputError, match="Give a module or an instance"):
         ne.register(Mended)
     ne.register(Mended())
     assert ne.load_dataset("mine") == {}
+
+
+def test_plugins_of_one_class_name_in_two_modules_both_stay():
+    for module in ("first", "second"):
+        hook = ne.hookimpl(lambda self, module=module: {module: dict})
+        ne.register(type("Plugin", (), {"__module__": module, "neuroevo_datasets": hook})())
+    assert {"first", "second"} <= set(registry.names("dataset"))
+
+
+def test_registering_an_installed_plugin_changes_nothing(install):
+    install("my_plugin", source())
+    ne.register(__import__("my_plugin"))
+    assert registry.installed().entries["optimizer"]["theirs"].plugin == "my_plugin:main"
+
+
+def test_one_unmarked_hook_among_several_is_named(install):
+    install("my_plugin", source() + source("neuroevo_selectors()", mark=""))
+    with pytest.warns(ne.NeuroevoWarning, match="neuroevo_selectors of plugin 'my_plugin:main' is not used"):
+        assert "theirs" in registry.names("optimizer")
+
+
+def test_a_name_may_carry_options():
+    found = registry.parse("optimizer", "cmaes:start=[0.1, 0.2],sigma=0.1, rule=a:b")
+    assert found == ("cmaes", {"start": [0.1, 0.2], "sigma": 0.1, "rule": "a:b"})
+    with pytest.raises(ne.InputError, match="KEY=VALUE"):
+        registry.parse("optimizer", "cmaes:0.1")
 
 
 def test_listing_the_names_imports_no_heavy_library():

@@ -1,5 +1,6 @@
 """The built-in plugins pass the checks that are shipped for authors, and the checks catch what they say they do."""
 
+import dataclasses
 import itertools
 import subprocess
 import sys
@@ -57,6 +58,27 @@ class Pickled(RandomSearch):
         return {"rng": np.random.default_rng(0)}
 
 
+class Climbing(RandomSearch):
+    best = np.array(0.5)
+
+    def ask(self, rng):
+        return np.clip(rng.normal(self.best, 0.1, self.shape), 0, 1)
+
+    def tell(self, candidates, values, rng):
+        self.best = candidates[values.argmax()]
+
+    def get_state(self):
+        return {"file": self.best}  # Also the name of np.savez's first argument.
+
+    def set_state(self, state):
+        self.best = state["file"]
+
+
+def untrained_selector(context):
+    context.compare([1], lambda index: {"rmse": 1.0})
+    return dataclasses.replace(context.problem.train(context.draw(0)), members=(context.draw(0),))
+
+
 def unseeded_selector(context):
     member = context.problem.draw(context.hyperparameters, np.random.default_rng())
     context.compare([member], lambda member: {"rmse": 1.0})
@@ -86,17 +108,19 @@ COUNTER = itertools.count()
 @pytest.mark.parametrize(
     ("kind", "plugin", "cause"),
     [
-        ("optimizer", Outside, r"left \[0, 1\]"),
+        ("optimizer", Outside, r"within \[0, 1\], and gave values from .* to 1\.0"),
         ("optimizer", Transposed, "shape"),
         ("optimizer", Unseeded, "One seed gave two"),
         ("optimizer", Shrinking, "did not resume"),
         ("optimizer", Pickled, "need no pickle"),
+        ("optimizer", Climbing, "seeks high values"),
+        ("selector", untrained_selector, "untrained"),
         ("selector", unseeded_selector, "on two workers"),
         ("selector", remembering_selector, "on an executor"),
         ("selector", lambda context: context.problem.train(context.draw(0)), "no trial"),
         ("selector", lambda context: context.draw(0), "must return a Selection"),
         ("dataset", unseeded_dataset, "Seed it"),
-        ("dataset", misspelt_dataset, "no recipe 'tesis'"),
+        ("dataset", misspelt_dataset, "no recipe.* 'tesis'"),
         ("dataset", lambda: None, "docstring"),
         ("exporter", lambda model, name: {"../outside": ""}, "plain names"),
         ("exporter", lambda model, name: "text", "must return a dict"),
@@ -106,12 +130,21 @@ COUNTER = itertools.count()
 def test_a_fault_is_named(kind, plugin, cause):
     with pytest.raises(AssertionError, match=cause):
         getattr(testing, f"check_{kind}")(plugin)
-    assert "under-test" not in registry.names("selector")
+    assert not any(name.endswith("under test") for name in registry.names("selector"))
 
 
 def test_an_export_that_runs_differently_fails():
     with pytest.raises(AssertionError, match="model differs"):
         testing.check_exporter("c", lambda folder, model, u: model.free_run(u, None)[0] + 1e-8)
+
+
+def test_an_export_that_forgets_the_clamps_fails():
+    def unclamped(folder, model, u):
+        members = [dataclasses.replace(each, clamp=each.clamp * 99) for each in model.members]
+        return dataclasses.replace(model, members=tuple(members)).free_run(u, None)[0]
+
+    with pytest.raises(AssertionError, match="With outputs at their clamps"):
+        testing.check_exporter("c", unclamped)
 
 
 SCRIPT = """

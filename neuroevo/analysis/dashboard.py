@@ -20,8 +20,8 @@ from neuroevo.analysis.metrics import Scores
 from neuroevo.analysis.plots import Runs
 from neuroevo.analysis.runs import judged_split
 from neuroevo.analysis.studies import storage_of
-from neuroevo.analysis.text import number, percent, printable
 from neuroevo.data.dataset import Dataset
+from neuroevo.text import number, percent, printable
 
 _ROWS, _PLOTTED, _LISTED = 300, 4, 8  # The dashboard reads every study's attributes for each page, so keep them small.
 _OURS = 0  # The version of a note that no one has edited. The dashboard counts from 1.

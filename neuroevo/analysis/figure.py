@@ -12,9 +12,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from neuroevo.analysis.text import printable
 from neuroevo.arrays import Array
+from neuroevo.errors import InputError
 from neuroevo.files import replacing
+from neuroevo.text import printable
 
 INK, FAINT, BLUE, ORANGE, TEAL = "#30363d", "#8a939e", "#1668dc", "#d9730d", "#0b8f7a"
 _LEFT, _RIGHT, _TOP, _BOTTOM = 66, 14, 50, 40
@@ -96,6 +97,8 @@ class Figure:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an SVG file."""
+        if os.path.splitext(path)[1].lower() in (".png", ".pdf", ".jpg", ".jpeg", ".eps"):
+            raise InputError(f"A figure is saved as SVG, not as {path}. Name it .svg, or plot its series yourself.")
         with replacing(path) as file:
             file.write(self.svg().encode())
 

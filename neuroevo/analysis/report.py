@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from neuroevo.analysis.text import number, percent, printable
+from neuroevo.text import number, percent, printable
 
 
 @functools.cache

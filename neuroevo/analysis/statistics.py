@@ -39,10 +39,16 @@ class RankTests:
 
 
 def rank_tests(errors: pd.DataFrame, unit: str = "datasets") -> RankTests:
-    """Test a table with a row for each problem and a column for each method. NaN is missing, and inf ranks last."""
-    usable = isinstance(errors, pd.DataFrame) and errors.columns.is_unique and errors.index.is_unique
-    if not usable or not all(map(pd.api.types.is_numeric_dtype, errors.dtypes)):
-        raise InputError("Give a DataFrame of numbers, with one row for each problem and one column for each method.")
+    """Test a table with a row for each problem and a column for each method. Lower is better, and NaN is missing."""
+    remedy = (
+        "Give a DataFrame of numbers, with one row for each problem and one column for each method, as pivot makes."
+    )
+    if not isinstance(errors, pd.DataFrame):
+        raise InputError(f"errors is a {type(errors).__name__}. {remedy}")
+    for label in itertools.chain(*(axis[axis.duplicated()] for axis in errors.axes)):
+        raise InputError(f"The label {label!r} occurs twice. {remedy}")
+    for label in errors.select_dtypes(exclude=["number", "bool"]):
+        raise InputError(f"The column {label!r} is not numeric; if it names the problems, use set_index. {remedy}")
     table = _complete(errors)
     notes = [
         f"Cells are missing, so the tests leave out these {kind}: {', '.join(map(str, gone))}."

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from neuroevo.analysis.text import printable
 from neuroevo.files import replacing
+from neuroevo.text import printable
 
 
 def write_csv(columns: Sequence[tuple[str, Any]], path: Path | None) -> None:

@@ -7,13 +7,17 @@ from typing import Any
 import click
 
 import neuroevo as ne
-from neuroevo.analysis.text import number
 from neuroevo.cli.options import given, out_option
 from neuroevo.cli.output import check_writable
 from neuroevo.cli.searching import DATA, budget_options, cluster, data_options, load_data
 from neuroevo.cli.terminal import say, say_notes, say_table
+from neuroevo.text import number
 
 NOTHING_RAN = 1
+
+
+def _seeds(text: str) -> int | list[int]:
+    return [int(seed) for seed in text.split(",") if seed] if "," in text else int(text)
 
 
 @click.command("compare")
@@ -22,7 +26,7 @@ NOTHING_RAN = 1
 @click.option("--recipe", "recipes", multiple=True, metavar="NAME", help="auto or thesis; repeatable.")
 @click.option("--optimizer", "optimizers", multiple=True, metavar="NAME", help="Stage 1's; repeatable.")
 @click.option("--selector", "selectors", multiple=True, metavar="NAME", help="Stage 2's; repeatable.")
-@click.option("--seeds", type=int, metavar="COUNT", help="Runs of each method on each dataset (default 3).")
+@click.option("--seeds", type=_seeds, metavar="COUNT|LIST", help="How many, from 0 (default 3), or such as 4,7.")
 @data_options
 @budget_options
 def command(source: tuple[str, ...], out: Path, scheduler: str | None, **options: Any) -> None:
@@ -35,11 +39,15 @@ def command(source: tuple[str, ...], out: Path, scheduler: str | None, **options
       neuroevo compare dryer wall --recipe thesis --optimizer qiea --optimizer cmaes --seeds 3
       neuroevo compare grid.toml
     """
+    from neuroevo import registry
     from neuroevo.comparison import grid
 
     table, report, studies = out / "comparison.csv", out / "comparison.html", out / "studies.db"
     for path in (table, report, studies):
         check_writable(path, source + options["test"])
+    for each in filter(lambda each: each.endswith(".db") or os.path.isfile(Path(each, "studies.db")), source):
+        if each not in registry.names("dataset"):
+            raise ne.InputError(f"{each} holds studies, not data. To report on them, give it as --out or --storage.")
     reading = given({name: options.pop(name) for name in DATA})
     files = [each for each in source if os.path.isfile(each) and Path(each).suffix.lower() != ".toml"]
     if reading and not files:
@@ -50,7 +58,9 @@ def command(source: tuple[str, ...], out: Path, scheduler: str | None, **options
             raise ne.InputError("A TOML file must be the only SOURCE. List the datasets in it.")
         keywords |= grid.from_toml(source[0])
     elif source:
-        keywords["datasets"] = [load_data((each,), dict(reading) if each in files else {}) for each in source]
+        stems = [Path(each).stem for each in files]
+        own = {each: {"name": each} if stems.count(Path(each).stem) > 1 else {} for each in files}
+        keywords["datasets"] = [load_data((each,), own[each] | reading if each in files else {}) for each in source]
         say_notes(f"{data.name}: {note}" for data in keywords["datasets"] for note in data.notes)
     for name in ("optimizer_options", "stage2_optimizer_options"):
         for key in [key for key in options[name] if "." in key]:

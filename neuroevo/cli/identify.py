@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 import neuroevo as ne
-from neuroevo.analysis.text import number, percent, without_passwords
 from neuroevo.cli.options import given, out_option
 from neuroevo.cli.output import check_writable
 from neuroevo.cli.searching import DATA, budget_options, cluster, data_options, load_data
 from neuroevo.cli.terminal import say, say_notes, say_table
+from neuroevo.text import number, percent, without_passwords
 
 
 class _Recorded(click.Command):

@@ -1,11 +1,12 @@
 """Options that several commands share."""
 
-import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import click
+
+from neuroevo.text import value_of
 
 DEFAULT_OUT = "neuroevo-out"
 
@@ -29,14 +30,6 @@ def out_option(files: str) -> Callable[[Any], Any]:
 def given(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that the user typed. The defaults of the others are the API's to decide."""
     return {name: value for name, value in options.items() if value not in (None, (), {})}
-
-
-def value_of(text: str) -> Any:
-    """A number, truth value or list as JSON spells it, or else the text."""
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
 
 
 def assignments(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:

@@ -2,7 +2,8 @@
 
 import click
 
-from neuroevo.cli.terminal import say_table
+from neuroevo.cli.terminal import say, say_table
+from neuroevo.errors import InputError
 
 
 @click.command("plugins")
@@ -16,3 +17,9 @@ def command() -> None:
         for name, entry in entries.items()
     ]
     say_table([("kind", "name", "plugin"), *rows])
+    for kind, name, _ in rows:
+        try:
+            if not registry.installed().entries[kind][name].built_in:  # Those would only make the list slow.
+                registry.find(kind, name)
+        except InputError as error:
+            say(f"Warning: {error}")

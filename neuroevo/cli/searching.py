@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 import neuroevo as ne
-from neuroevo.cli.options import assignments, file_options, together, value_of
+from neuroevo.cli.options import assignments, file_options, together
+from neuroevo.text import value_of
 
 _CONNECT_SECONDS = 10
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from neuroevo.analysis.text import printable, without_passwords
 from neuroevo.errors import InputError
+from neuroevo.text import printable, without_passwords
 
 BAD_INPUT, INTERRUPTED = 2, 130
 

@@ -15,7 +15,7 @@ from neuroevo.data.dataset import Dataset
 from neuroevo.data.reading import read
 from neuroevo.errors import InputError, unknown, whole_number
 from neuroevo.identification import records
-from neuroevo.identification.settings import Settings, resolve
+from neuroevo.identification.settings import OPTIONS, Settings, resolve
 
 SEEDS = 3
 MAX_RUNS = 100_000
@@ -39,6 +39,9 @@ def plan(datasets: Any, options: Mapping[str, Any]) -> list[list[Run]]:
     """The runs, in groups that share a stage 1. `options` has the axes by their plural names."""
     for name in options.keys() & _AXES:
         raise InputError(f"A comparison takes a list of {name}s. Write {name}s in place of {name}.")
+    known = [*(f"{axis}s" for axis in _AXES), *(name for name in OPTIONS if name not in _AXES)]
+    for name in options.keys() - known:
+        raise unknown("option", name, known)
     options = dict(options)
     recipes, optimizers, selectors = (_names(f"{axis}s", options.pop(f"{axis}s", None)) for axis in _AXES[:-1])
     seeds = options.pop("seeds", SEEDS)
@@ -87,7 +90,9 @@ def _settings(data: Dataset, options: dict[str, Any]) -> Settings:
             shared = {name: value for name, value in given.items() if not isinstance(value, Mapping)}
             for name in given.keys() - shared.keys():
                 registry.find("optimizer", name)
-            options[f"{stage}_options"] = shared | dict(given.get(getattr(plain, stage), {}))
+            options[f"{stage}_options"] = shared | dict(
+                given.get(registry.parse("optimizer", getattr(plain, stage))[0], {})
+            )
     return resolve(data, options)
 
 

@@ -16,11 +16,12 @@ from typing import Any, NamedTuple
 from joblib.externals import loky
 from tqdm.auto import tqdm
 
-from neuroevo import progress, registry
-from neuroevo.analysis.text import without_passwords
+from neuroevo import progress
 from neuroevo.comparison.grid import Run
 from neuroevo.errors import InputError
 from neuroevo.identification import records, stages
+from neuroevo.identification.settings import entry
+from neuroevo.text import without_passwords
 
 
 class _Job(NamedTuple):
@@ -84,9 +85,7 @@ def _outcomes(waiting: deque[_Job], bar: tqdm) -> Any:
 
 def _installed(run: Run) -> bool:
     """Whether another process finds its plugins, which it does not after `register`."""
-    settings, entries = run.request["settings"], registry.installed().entries
-    used = ("optimizer", "stage2_optimizer", "selector")
-    plugins = [entries[key.removeprefix("stage2_")][settings[key]].plugin for key in used]
+    plugins = [entry(key, run.request["settings"][key]).plugin for key in ("optimizer", "stage2_optimizer", "selector")]
     return all(":" in plugin for plugin in plugins)  # That of an entry point is called "distribution:name".
 
 

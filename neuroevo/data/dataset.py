@@ -49,7 +49,7 @@ class Dataset:
     def __post_init__(self) -> None:
         tidy = {
             "records": tuple(self.records),
-            **{name: tuple(Segment(*map(int, s)) for s in getattr(self, name)) for name in SPLITS},
+            **{name: _segments(getattr(self, name)) for name in SPLITS},
             "inputs": tuple(as_names(self.inputs)),
             "outputs": tuple(as_names(self.outputs)),
             "sample_time": checks.as_sample_time(self.sample_time),
@@ -120,6 +120,10 @@ class Dataset:
             raise InputError("test must be a share of the rows, such as 0.25, or a pair (u_test, y_test).")
         details |= {"inputs": inputs, "outputs": outputs, "name": name, "sample_time": sample_time}
         return assemble(records, ends, validation, washout, **details)
+
+
+def _segments(given: Segment | Sequence[Sequence[int]]) -> tuple[Segment, ...]:
+    return tuple(Segment(*map(int, each)) for each in ([given] if isinstance(given, Segment) else given))
 
 
 def _records(

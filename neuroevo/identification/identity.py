@@ -12,6 +12,7 @@ from optuna.distributions import distribution_to_json
 from optuna.samplers import BaseSampler
 
 from neuroevo.data.dataset import Dataset
+from neuroevo.identification.behaviour import describe
 from neuroevo.identification.settings import Settings
 
 _first_seen: weakref.WeakKeyDictionary[BaseSampler, Any] = weakref.WeakKeyDictionary()
@@ -37,6 +38,7 @@ def stage1(data: Dataset, settings: Settings) -> dict[str, Any]:
         "population": settings.population,
         "networks": settings.networks,
         "seed": settings.seed,
+        **_code(settings, "optimizer"),
     }
 
 
@@ -49,7 +51,12 @@ def stage2(first: Mapping[str, Any], hyperparameters: Mapping[str, Any], setting
         "stage2_optimizer": settings.stage2_optimizer,
         "stage2_optimizer_options": _plain(settings.stage2_optimizer_options),
         "stage2_population": settings.stage2_population,
+        **_code(settings, "selector", "stage2_optimizer"),
     }
+
+
+def _code(settings: Settings, *options: str) -> dict[str, str]:
+    return {f"{option}_code": digest(settings.code[option]) for option in options if option in settings.code}
 
 
 def study_name(data: Dataset, identity: Mapping[str, Any]) -> str:
@@ -83,6 +90,7 @@ def _plain(value: Any, depth: int = 8) -> Any:
     if isinstance(value, np.random.RandomState):
         return _plain(value.get_state())
     name = getattr(value, "__qualname__", type(value).__qualname__)
-    return (
-        [name, _plain(vars(value), depth - 1)] if depth and hasattr(value, "__dict__") and not callable(value) else name
-    )
+    if code := describe(value if callable(value) else type(value)):
+        name += f" {digest(code)}"
+    opened = depth and hasattr(value, "__dict__") and not callable(value)
+    return [name, _plain(vars(value), depth - 1)] if opened else name

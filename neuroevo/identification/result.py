@@ -1,6 +1,5 @@
 """What an identification gives."""
 
-import dataclasses
 import functools
 import os
 from collections.abc import Sequence
@@ -19,7 +18,7 @@ from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.names import Names, as_names, match_columns
 from neuroevo.files import replacing
-from neuroevo.identification.settings import Settings
+from neuroevo.identification.settings import OPTIONS, Settings
 from neuroevo.network.bands import residual_quantiles
 from neuroevo.network.dead_time import built_in
 from neuroevo.network.model import Model
@@ -127,7 +126,7 @@ def _positions(chosen: Names, names: Sequence[str]) -> list[int]:
 
 def _python_call(settings: Settings, data: Dataset) -> list[str]:
     """The lines of a call with every setting that decides the model. The storage may hold a password."""
-    options = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
+    options = {name: getattr(settings, name) for name in OPTIONS}
     spelled = {name: repr(value) for name, value in options.items() if value is not None and value != {}}
     usual = settings.recipe.space(data)
     ranges = [f"{name!r}: optuna.distributions.{each}" for name, each in settings.space.items() if each != usual[name]]

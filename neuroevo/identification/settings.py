@@ -1,11 +1,12 @@
 """The settings of an identification: filled in from the dataset and the recipe, and checked before any work."""
 
 import dataclasses
+import functools
 import inspect
 import math
 import numbers
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,7 @@ from neuroevo import registry
 from neuroevo.data.dataset import Dataset
 from neuroevo.errors import InputError, unknown, whole_number
 from neuroevo.identification import recipes
+from neuroevo.identification.behaviour import describe
 from neuroevo.network.reservoir import LIMITS
 from neuroevo.search import workers
 from neuroevo.search.optimizer import Optimizer, check_option_names
@@ -48,6 +50,12 @@ class Settings:
     storage: str | os.PathLike[str] | None = dataclasses.field(default=None, repr=False)
     executor: Any = None
     progress: bool | None = None
+    code: Mapping[str, list[str]] = dataclasses.field(default_factory=dict, repr=False)
+    """No option, but what the plugins that are not built in consist of, by the option that names each."""
+
+
+OPTIONS = [field.name for field in dataclasses.fields(Settings) if field.name != "code"]
+_PLUGINS = {"optimizer": "optimizer", "stage2_optimizer": "optimizer", "selector": "selector"}  # Their kinds.
 
 
 def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
@@ -56,9 +64,8 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
         raise InputError(
             f"data is a {type(data).__name__}. Make a Dataset with ne.read, ne.Dataset.from_arrays or ne.load_dataset."
         )
-    known = [field.name for field in dataclasses.fields(Settings)]
-    for name in options.keys() - known:
-        raise unknown("option", name, known)
+    for name in options.keys() - OPTIONS:
+        raise unknown("option", name, OPTIONS)
     given = {name: value for name, value in options.items() if value is not None}
     for name in given.keys() & {"space", "optimizer_options", "stage2_optimizer_options"}:
         if not isinstance(given[name], Mapping):
@@ -69,26 +76,24 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
     if recipe_name not in list(recipes.RECIPES):
         raise unknown("recipe", recipe_name, recipes.RECIPES)
     recipe = recipes.RECIPES[recipe_name]
-    defaults = {"workers": joblib.cpu_count(), **recipe.defaults(data), **data.settings.get(recipe.name, {})}
     space = recipe.space(data)
-    published = {name: defaults.pop(name) for name in space if name in defaults}
+    defaults = {"workers": joblib.cpu_count(), **recipe.defaults(data), **_published(data, recipe.name, space)}
+    published = {name: defaults.pop(name) for name in space if name in defaults} | dict(defaults.get("space", {}))
     for name, bounds in (published | dict(given.get("space", {}))).items():
         if name not in space:
             raise unknown(f"parameter of the recipe {recipe.name!r} called", name, space)
         space[name] = _range(name, bounds, space[name])
     values: dict[str, Any] = defaults | given | {"recipe": recipe, "space": space}
 
-    if not callable(registry.find("selector", values["selector"])):
-        raise InputError(f"The selector {values['selector']!r} is not a function. Mend it, or choose another.")
+    find_selector(values["selector"])
     # A sampler proposes named parameters, so it cannot serve for stage 2's thousands of genes.
     values.setdefault("stage2_optimizer", (defaults if is_sampler(values["optimizer"]) else values)["optimizer"])
     if is_sampler(values["stage2_optimizer"]):
         usable = [name for name in registry.names("optimizer") if not is_sampler(name)]
         raise InputError(f"An Optuna sampler cannot drive stage 2. Set stage2_optimizer to one of {usable}.")
     for stage in ("", "stage2_"):
-        optimizer, key = values[f"{stage}optimizer"], f"{stage}optimizer_options"
-        by_name = defaults.get(key, {}) if isinstance(optimizer, str) else {}
-        values[key] = {**by_name.get(optimizer, {}), **given.get(key, {})} if by_name else dict(given.get(key, {}))
+        (name, own), key = registry.parse("optimizer", values[f"{stage}optimizer"]), f"{stage}optimizer_options"
+        values[key] = {**defaults.get(key, {}).get(name, {}), **given.get(key, {}), **own}
     bounds = {"generations": (1, 10**7), "population": (2, MAX_POPULATION)}
     bounds |= {f"stage2_{name}": limits for name, limits in bounds.items()}
     bounds |= {"networks": (1, 1_000), "workers": (1, MAX_WORKERS), "seed": (0, 2**32 - 1)}
@@ -96,7 +101,7 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
     limit = values.get("time_limit", 1)
     if not isinstance(limit, numbers.Real) or not float(limit) > 0:
         raise InputError(f"time_limit must be a number of seconds above zero, not {limit!r}.")
-    settings = Settings(**values)
+    settings = Settings(**values, code={key: lines for key in _PLUGINS if (lines := _code(key, values[key]))})
     # Building each optimizer once shows a bad option now, and not after stage 1 has run.
     build(settings.optimizer, len(space), settings.population, settings.optimizer_options, settings.seed)
     build(settings.stage2_optimizer, 2, settings.stage2_population, settings.stage2_optimizer_options, settings.seed)
@@ -105,10 +110,47 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
     return settings
 
 
+def _published(data: Dataset, recipe: str, parameters: Iterable[str]) -> Mapping[str, Any]:
+    """The dataset's settings for a recipe: options, and ranges by their parameter's name."""
+    for name in data.settings.keys() - recipes.RECIPES:
+        raise unknown(f"recipe, for the settings of {data.name!r}, called", name, recipes.RECIPES)
+    found, known = data.settings.get(recipe, {}), [*parameters, *OPTIONS]
+    for name in found.keys() - known:
+        raise unknown(f"option, for the settings of {data.name!r}, called", name, known)
+    for name in found.keys() & {"optimizer_options", "stage2_optimizer_options"}:
+        if not all(isinstance(each, Mapping) for each in found[name].values()):
+            raise InputError(
+                f'{data.name!r} must file its {name} by optimizer, as in {{"qiea": {{"crossover": 0.8}}}}.'
+            )
+    return found
+
+
+def entry(option: str, text: str) -> registry.Entry:
+    """Who provides what an option such as "selector" names."""
+    kind = _PLUGINS[option]
+    return registry.installed().entries[kind][registry.parse(kind, text)[0]]
+
+
+def _code(option: str, text: Any) -> list[str]:
+    if not isinstance(text, str) or entry(option, text).built_in:
+        return []
+    target = registry.find(_PLUGINS[option], registry.parse(_PLUGINS[option], text)[0])
+    return describe(target, getattr(getattr(target, "func", target), "__module__", "").partition(".")[0])
+
+
+def find_selector(text: str) -> Callable[[Any], Any]:
+    """The selector that `text` names, with the options that it gives."""
+    name, options = registry.parse("selector", text)
+    if not callable(function := registry.find("selector", name)):
+        raise InputError(f"The selector {name!r} is not a function. Mend it, or choose another.")
+    check_option_names(function, options, positional=1)
+    return functools.partial(function, **options)
+
+
 def is_sampler(optimizer: Any) -> bool:
     if isinstance(optimizer, BaseSampler):
         return True
-    found = registry.find("optimizer", optimizer)
+    found = registry.find("optimizer", registry.parse("optimizer", optimizer)[0])
     return isinstance(found, type) and issubclass(found, BaseSampler)
 
 
@@ -119,7 +161,7 @@ def build(
         if options:
             raise InputError("optimizer_options cannot change a sampler object. Pass them to its constructor.")
         return optimizer
-    factory = registry.find("optimizer", optimizer)
+    factory = registry.find("optimizer", registry.parse("optimizer", optimizer)[0])
     if is_sampler(optimizer):
         seeded = {"seed": seed} if "seed" in inspect.signature(factory).parameters else {}
         check_option_names(factory, options, positional=0)
@@ -129,7 +171,9 @@ def build(
         built = factory(genes, population, **options)
         if not isinstance(built, Optimizer):
             raise TypeError("it needs the methods ask, tell, get_state and set_state")
-    except TypeError as error:
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
         raise InputError(
             f"The optimizer {optimizer!r} cannot be built from genes, population and its options: {error}. "
             "Check the options, or choose another."

@@ -11,14 +11,13 @@ import optuna
 from optuna.samplers import BaseSampler
 from threadpoolctl import threadpool_limits
 
-from neuroevo import registry
 from neuroevo.data.dataset import Dataset
 from neuroevo.errors import InputError
 from neuroevo.identification import identity, records
 from neuroevo.identification.result import Result, model_of
 from neuroevo.identification.searching import StageSearch
 from neuroevo.identification.selector import SelectorContext
-from neuroevo.identification.settings import Settings, build, resolve
+from neuroevo.identification.settings import Settings, build, find_selector, resolve
 from neuroevo.network.problem import Problem, Selection
 from neuroevo.search.journal import Checkpoint
 from neuroevo.search.space import Space
@@ -131,9 +130,11 @@ def run_stage2(first: Stage1, settings: Settings, deadline: float) -> Result:
         data, settings, first._store, identity.stage2(first._identity, hyperparameters, settings), deadline
     )
     with threadpool_limits(1):
-        selection = registry.find("selector", settings.selector)(SelectorContext(hyperparameters, problem, search))
+        selection = find_selector(settings.selector)(SelectorContext(hyperparameters, problem, search))
     if not isinstance(selection, Selection):
         raise InputError(f"The selector {settings.selector!r} must return a Selection, as problem.train(member) does.")
+    if not np.allclose(np.sum(selection.shares, axis=0), 1):
+        raise InputError(f"The selector {settings.selector!r} must give each output shares that add up to one.")
     result = _result(first, settings, selection, search.journal.study)
     records.annotate(search.journal, 2, lambda: result)
     records.keep(result, selection, problem, first.reached, search.journal)

@@ -1,7 +1,7 @@
 """One network, in scaled units."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -132,7 +132,7 @@ def to_arrays(members: Sequence[Member]) -> State:
     return {f"member{i}.{name}": getattr(member, name) for i, member in enumerate(members) for name in _STORED}
 
 
-def from_arrays(arrays: State) -> tuple[Member, ...]:
+def from_arrays(arrays: Mapping[str, np.ndarray]) -> tuple[Member, ...]:
     count = sum(name.startswith("member") for name in arrays) // len(_STORED)
     return tuple(Member(**{name: arrays[f"member{i}.{name}"] for name in _STORED}) for i in range(count))
 

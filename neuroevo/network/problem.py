@@ -54,9 +54,9 @@ class Selection:
 
     @staticmethod
     def mix(parts: Sequence["Selection"], shares: Array | None = None) -> "Selection":
-        """The mean of `parts`, or their sum weighted by `shares` (parts, outputs)."""
-        if shares is None:
-            shares = np.full((len(parts), parts[0].shares.shape[1]), 1 / len(parts))
+        """The mean of `parts`, weighted by `shares`: (parts,), or (parts, outputs)."""
+        shares = np.reshape(np.ones(len(parts)) if shares is None else shares, (len(parts), -1))
+        shares = np.broadcast_to(shares / shares.sum(axis=0), (len(parts), parts[0].shares.shape[1]))
         used = [(part, share) for part, share in zip(parts, shares, strict=True) if share.any()]
         return Selection(
             tuple(member for part, _ in used for member in part.members),
@@ -69,7 +69,7 @@ class Selection:
         return {"shares": self.shares, "held_out": self.held_out, **to_arrays(self.members)}
 
     @staticmethod
-    def from_state(state: State) -> "Selection":
+    def from_state(state: Mapping[str, np.ndarray]) -> "Selection":
         return Selection(from_arrays(state), state["shares"], state["held_out"])
 
 

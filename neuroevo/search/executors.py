@@ -100,5 +100,5 @@ def _pickled(value: Any) -> bytes:
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(
             f"The selector's work cannot be sent to another process: {error}. "
-            "Mend that selector, or use workers in place of executor."
+            "Let its evaluate refer to problem and not to context, or use workers in place of executor."
         ) from error

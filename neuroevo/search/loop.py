@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
@@ -10,6 +10,7 @@ import numpy as np
 from optuna.distributions import BaseDistribution
 
 from neuroevo.arrays import State
+from neuroevo.errors import InputError
 from neuroevo.search.journal import Checkpoint, Journal
 from neuroevo.search.trials import Finished, Trial, checked
 from neuroevo.search.workers import Map
@@ -54,6 +55,8 @@ def run(
     Trials and state are saved together, at a bounded share of the time, so a kill loses only what came after.
     `report` gets the generations done and the best value.
     """
+    if not isinstance(getattr(stepper, "distributions", None), Mapping):
+        raise InputError(f"{type(stepper).__name__} needs `distributions`: a dict of its trials' ranges, by name.")
     at = _restore(stepper, journal)
     unsaved: list[Finished] = []
     due = time.monotonic() + _SAVE_SECONDS
@@ -65,6 +68,8 @@ def run(
         tasks = stepper.ask(rng)
         if len(tasks):
             told = stepper.tell(tasks, evaluate(tasks), rng)
+            if not isinstance(told, Iterable):
+                raise InputError(f"{type(stepper).__name__}.tell must return a list of Trials, not {told!r}.")
             trials = [checked(trial, stepper.distributions) for trial in told]
             unsaved += [Finished(trial, started, datetime.now(UTC)) for trial in trials]
             best = min([at.best, *(trial.value for trial in trials)])

@@ -37,4 +37,4 @@ def check_option_names(factory: Callable[..., Any], options: Iterable[str], posi
         known = [parameter.name for parameter in parameters[positional:]]
         for name in options:
             if name not in known:
-                raise unknown(f"{getattr(factory, '__name__', 'optimizer')} option", name, known)
+                raise unknown(f"{getattr(factory, '__name__', 'plugin')} option", name, known)

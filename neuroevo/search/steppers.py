@@ -30,6 +30,23 @@ def ranked(results: Sequence[float]) -> Array:
     return np.where(np.isfinite(values), values, np.inf)
 
 
+def asked(optimizer: Optimizer, genes: int, rng: np.random.Generator) -> Array:
+    """The optimizer's candidates, if they are as its protocol says."""
+    found: Any = optimizer.ask(rng)
+    if not isinstance(found, np.ndarray):
+        fault = f"a {type(found).__name__}"
+    elif found.shape[1:] != (genes,) or not len(found):
+        fault = f"shape {found.shape}"
+    elif not 0 <= found.min() <= found.max() <= 1:
+        fault = f"values from {found.min():g} to {found.max():g}"
+    else:
+        return found
+    raise InputError(
+        f"{type(optimizer).__name__}.ask must return an array with a row of {genes} genes for each candidate, within "
+        f"[0, 1], and gave {fault}. Mend that optimizer, or choose another."
+    )
+
+
 class GeneSearch:
     """An optimizer on bare genes. It keeps the best it has seen, and records a trial per generation."""
 
@@ -39,18 +56,7 @@ class GeneSearch:
         self.generation, self.best_value, self.best = 0, math.inf, np.empty(0)
 
     def ask(self, rng: np.random.Generator) -> Array:
-        candidates = self.optimizer.ask(rng)
-        if (
-            not isinstance(candidates, np.ndarray)
-            or candidates.shape[1:] != (self.genes,)
-            or not len(candidates)
-            or not 0 <= candidates.min() <= candidates.max() <= 1
-        ):
-            raise InputError(
-                f"{type(self.optimizer).__name__}.ask must return an array (population, {self.genes}) "
-                "within [0, 1]. Mend that optimizer, or choose another."
-            )
-        return candidates
+        return asked(self.optimizer, self.genes, rng)
 
     def tell(self, tasks: Array, results: list[float], rng: np.random.Generator) -> list[Trial]:
         values = ranked(results)
@@ -117,6 +123,8 @@ class SamplerSearch:
         self.sampler, self.population, self.stored = sampler, population, stored
         self.distributions = space.distributions
         self.generation, self.stopped, self.mirror = 0, False, self._mirror()
+        self.known: dict[str, float | None] = {}
+        """The values from before a resume. A sampler that starts its sequence again gets them without the work."""
 
     def _mirror(self) -> optuna.Study:
         with quietly():
@@ -130,7 +138,13 @@ class SamplerSearch:
         return self.mirror.best_params
 
     def ask(self, rng: np.random.Generator) -> list[Task]:
-        self.asked = [self.mirror.ask(self.distributions) for _ in range(0 if self.stopped else self.population)]
+        self.asked: list[optuna.Trial] = []
+        while len(self.asked) < self.population and not self.stopped:
+            trial = self.mirror.ask(self.distributions)
+            if (value := self.known.pop(_point(trial.params), None)) is None:
+                self.asked.append(trial)
+            else:
+                self.mirror.tell(trial, value)
         return _seeded([trial.params for trial in self.asked], rng)
 
     def tell(self, tasks: list[Task], results: list[float], rng: np.random.Generator) -> list[Trial]:
@@ -146,7 +160,8 @@ class SamplerSearch:
     def set_state(self, state: State) -> None:
         self.generation, self.stopped = int(state["generation"]), bool(state["stopped"])
         self.mirror = self._mirror()
-        self.mirror.add_trials(own(self.stored))
+        self.mirror.add_trials(trials := own(self.stored))
+        self.known = {_point(trial.params): trial.value for trial in trials}
         self.sampler.reseed_rng()  # From its first seed, it would propose its first trials again.
 
 
@@ -182,6 +197,10 @@ class CandidateSearch:
 
     def set_state(self, state: State) -> None:
         self.measures = state
+
+
+def _point(params: Mapping[str, Any]) -> str:
+    return repr(sorted(params.items()))
 
 
 def _seeded(params: list[dict[str, Any]], rng: np.random.Generator) -> list[Task]:

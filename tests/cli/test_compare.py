@@ -33,6 +33,17 @@ def test_files_and_names_then_a_report_without_the_data(run, small):
     assert "Friedman" in Path("neuroevo-out/comparison.html").read_text()
 
 
+def test_two_settings_of_one_optimizer_on_two_files_of_one_name(run, small):
+    Path("old").mkdir()
+    pd.read_csv("log.csv")[50:].to_csv("old/log.csv", index=False)
+    methods = ["--optimizer", "qiea:crossover=0.1", "--optimizer", "qiea:crossover=0.9", "--seeds", "4,"]
+    run("compare", "log.csv", "old/log.csv", "--input", "u", "--output", "y", *small, *methods)
+    table = pd.read_csv("neuroevo-out/comparison.csv")
+    assert set(table["dataset"]) == {"log.csv", "old/log.csv"} and set(table["seed"]) == {4}
+    assert table["method"].nunique() == 2 and not table["aside"].any()
+    assert "give it as --out" in run("compare", "neuroevo-out", code=2).stderr
+
+
 def test_a_toml_file_whose_options_the_command_line_overrides(run):
     Path("grids").mkdir()
     shutil.move("log.csv", "grids")

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -57,6 +58,11 @@ class Reporter:
         return {}
 
 
+class Silent(Reporter):
+    def tell(self, tasks, results, rng):
+        pass
+
+
 def recording(trial):
     def select(context):
         context.search(Reporter(trial), float, 1)
@@ -75,6 +81,9 @@ def recording(trial):
         (lambda context: context.evolve(3, lambda genes: genes), "must give one number"),
         (lambda context: context.evolve(10**8, sum), "pass the limit"),
         (lambda context: [context.evolve(3, sum) for _ in range(2)], "second search"),
+        (lambda context: context.search(object(), float, 1), "needs `distributions`"),
+        (lambda context: context.search(Silent(None), float, 1), "tell must return"),
+        (lambda context: replace(context.problem.train(context.draw(0)), shares=np.array([[2.0]])), "add up to one"),
         (recording(ne.Trial({"other": 1}, 1.0)), "cannot record"),
         (recording(ne.Trial({"step": 9}, 1.0)), "outside its range"),
         (recording(ne.Trial({"step": 1}, "low")), "cannot record"),

@@ -168,3 +168,11 @@ def test_a_sampler_that_runs_out_of_points_ends_stage_1(database):
         grid = optuna.samplers.GridSampler({"units": list(range(6, 14))})
         result = identify(database, optimizer=grid, space=SMALL["space"] | fixed)
         assert sorted(trial.params["units"] for trial in result.stage1.trials) == list(range(6, 14))
+
+
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+@pytest.mark.parametrize("sampler", [lambda: ne.Sampler("qiea", 4, 0), lambda: optuna.samplers.QMCSampler(seed=0)])
+def test_a_sampler_that_starts_again_repeats_no_trial(database, sampler):
+    for generations in (3, 6):
+        trials = identify(database, optimizer=sampler(), generations=generations).stage1.trials
+    assert len({str(trial.params) for trial in trials}) == len(trials) == 24

@@ -1,7 +1,9 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
+import numpy as np
 import optuna
 import pytest
 from optuna.samplers import TPESampler
@@ -137,3 +139,37 @@ def test_only_a_run_that_compiles_says_so(tmp_path, monkeypatch):
     first, second = (subprocess.run(command, capture_output=True, text=True, check=True) for _ in range(2))
     assert first.stderr.count("Compiling") == 1
     assert first.stdout == second.stdout == second.stderr == ""
+
+
+def test_options_in_a_name_reach_the_plugin_and_override_the_others():
+    result = identify(optimizer="qiea:crossover=0.1", optimizer_options={"crossover": 1}, selector="srg:candidates=3")
+    settings = result.settings
+    assert settings.optimizer_options == {"quantum": 10, "crossover": 0.1, "update_share": 0.6}
+    assert settings.stage2_optimizer_options["crossover"] == 0.1
+    assert len(result.stage2.trials) == 3
+    with pytest.raises(ne.InputError, match="Did you mean 'candidates'"):
+        identify(selector="srg:candidate=3")
+
+
+def test_shares_of_any_size_give_a_weighted_mean():
+    parts = [ne.Selection((None,), np.ones((1, 2)), np.full((5, 2), value)) for value in (0.0, 4.0)]
+    np.testing.assert_allclose(ne.Selection.mix(parts, [30, 10]).held_out, 1)
+
+
+@pytest.mark.parametrize("own", [{"units": (7, 9)}, {"space": {"units": (7, 9)}}])
+def test_a_dataset_gives_a_range_in_either_spelling(own):
+    data = replace(plant(), settings={"thesis": own})
+    assert 7 <= ne.identify(data, **SMALL | {"space": None}).hyperparameters["units"] <= 9
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"units": (7, 9)}, "no recipe"),
+        ({"thesis": {"unit": (7, 9)}}, "Did you mean 'units'"),
+        ({"thesis": {"optimizer_options": {"crossover": 0.1}}}, "by optimizer"),
+    ],
+)
+def test_a_dataset_s_misplaced_setting_is_named(settings, message):
+    with pytest.raises(ne.InputError, match=message):
+        ne.identify(replace(plant(), settings=settings), **SMALL)

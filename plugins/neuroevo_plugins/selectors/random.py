@@ -7,11 +7,15 @@ import neuroevo as ne
 CANDIDATES = 10
 
 
-def select(context: ne.SelectorContext) -> ne.Selection:
-    """Of ten random networks, keep the one with the lowest validation error."""
-    members = [context.draw(index) for index in range(CANDIDATES)]
+def select(context: ne.SelectorContext, candidates: int = CANDIDATES) -> ne.Selection:
+    """Of some random networks, keep the one with the lowest validation error."""
+    members = drawn(context, candidates)
     measures = context.compare(members, functools.partial(_measure, context.problem))
     return context.problem.train(members[measures["rmse"].argmin()])
+
+
+def drawn(context: ne.SelectorContext, candidates: int) -> list[ne.Member]:
+    return [context.draw(index) for index in range(ne.whole_number("candidates", candidates, 1, 1_000))]
 
 
 def _measure(problem: ne.Problem, member: ne.Member) -> dict[str, float]:

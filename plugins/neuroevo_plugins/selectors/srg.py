@@ -5,12 +5,12 @@ import functools
 import numpy as np
 
 import neuroevo as ne
-from neuroevo_plugins.selectors.random import CANDIDATES
+from neuroevo_plugins.selectors.random import CANDIDATES, drawn
 
 
-def select(context: ne.SelectorContext) -> ne.Selection:
-    """Of the same ten networks, keep the one whose states lie as far apart as their inputs do."""
-    members = [context.draw(index) for index in range(CANDIDATES)]
+def select(context: ne.SelectorContext, candidates: int = CANDIDATES) -> ne.Selection:
+    """Of the same networks, keep the one whose states lie as far apart as their inputs do."""
+    members = drawn(context, candidates)
     measures = context.compare(members, functools.partial(_measure, ne.Separation(context.problem)))
     return context.problem.train(members[measures["srg"].argmin()])
 
