@@ -24,9 +24,15 @@ def add_gram(gram: Array, rows: Array) -> None:
             multiply(block[:, :right].T, block[:, left:right], gram[:right, left:right], 1.0, True)
 
 
-def symmetric(gram: Array) -> Array:
-    """The whole of a matrix that `add_gram` made."""
-    return np.where(np.tri(len(gram), dtype=bool), gram.T, gram)
+@kernel
+def symmetric(gram: Array, size: int) -> Array:
+    """The whole of the first `size` rows and columns of a matrix that `add_gram` made."""
+    whole = np.empty((size, size))
+    for top in range(0, size, LANES):  # A few rows at a time, so that their mirror image fills whole cache lines.
+        for j in range(top, size):
+            for i in range(top, min(top + LANES, j + 1)):
+                whole[i, j] = whole[j, i] = gram[i, j]
+    return whole
 
 
 @inner
@@ -144,7 +150,7 @@ class Ridge:
     def solve(self, grams: list[Array], targets: slice) -> Array:
         gram, features = functools.reduce(np.add, grams), targets.start
         rows = gram[features - 1, features - 1]
-        normal = symmetric(gram[:features, :features])
+        normal = symmetric(gram, features)
         # The floor covers what forming the Gram matrix lost to rounding.
         normal.flat[:: features + 1] += self.penalty * rows + 1e-14 * normal.diagonal() + 1e-300
         return np.linalg.solve(normal, gram[:features, targets]).T.astype(float)

@@ -56,7 +56,7 @@ class StateSpace:
         size = self.hidden.size + self.system.size + self.gain.size + 1
         gram = padded(-(-size // LANES) * LANES, size)
         self._run(u, fed, y, counts, whitening, gram)
-        return symmetric(gram[:size, :size])
+        return symmetric(gram, size)
 
     def _run(self, u: Array, fed: Array, y: Array, counts: Array, whitening: float, gram: Array) -> Array:
         order, outputs = self.gain.shape

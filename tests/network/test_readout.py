@@ -31,7 +31,7 @@ def test_both_sums_gain_the_gram_matrix(rng, rows, columns):
         add_gram(gram, part)
         add_qr(factor, part.copy())
     expected = first.T @ first + second.T @ second
-    np.testing.assert_allclose(symmetric(gram), expected, atol=1e-11)
+    np.testing.assert_allclose(symmetric(gram, len(gram)), expected, atol=1e-11)
     np.testing.assert_allclose(factor.T @ factor, expected, atol=1e-11)
     assert not np.tril(factor, -1).any()
 

@@ -1,5 +1,10 @@
 """Levenberg-Marquardt steps on a state-space network's free-run error."""
 
+import contextlib
+import functools
+import operator
+
+import numba
 import numpy as np
 from scipy.linalg import lapack
 
@@ -8,6 +13,12 @@ from neuroevo_plugins.selectors.refine.rows import Rows
 from neuroevo_plugins.selectors.refine.start import stable
 
 _PATIENCE, _TOLERANCE = 5, 2e-4  # Stop when so many steps each gained less than this share of the squared error.
+
+
+@numba.njit("f8[:, ::1](f8[:, :])", cache=True, nogil=True)
+def _cholesky(matrix: np.ndarray) -> np.ndarray:
+    """SciPy's own wrapper holds the interpreter's lock, which idles the other workers, and NumPy's is half as fast."""
+    return np.linalg.cholesky(matrix)
 
 
 def descend(
@@ -30,7 +41,8 @@ def descend(
     loss, variance = measure(network)
     losses, damping = [loss], 0.0
     for _ in range(steps):
-        normal = np.sum([network.normal_equations(u, f, y, n / variance, whitening) for u, f, y, n in stretches], 0)
+        parts = (network.normal_equations(u, fed, y, counted / variance, whitening) for u, fed, y, counted in stretches)
+        normal = functools.reduce(operator.iadd, parts)
         if not np.isfinite(normal).all():
             break
         weights, curvature = network.weights, normal[:-1, :-1]
@@ -38,8 +50,8 @@ def descend(
         damping = damping or 1e-3 * np.median(diagonal) + 1e-6 * diagonal.mean()
         for _ in range(12):
             np.fill_diagonal(curvature, diagonal + damping)
-            _, step, failed = lapack.dposv(curvature, slope)
-            if not failed:
+            with contextlib.suppress(np.linalg.LinAlgError):
+                step = lapack.dpotrs(_cholesky(curvature).T, slope)[0]
                 moved = stable(network.with_weights(weights + step))
                 loss, moved_variance = measure(moved)
                 if loss < losses[-1]:
