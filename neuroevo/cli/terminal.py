@@ -1,5 +1,7 @@
 """What every command shows: notes, warnings, tables and failures, as plain lines."""
 
+import atexit
+import gc
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -33,6 +35,7 @@ class Program(click.Group):
     """Commands whose foreseeable failures are a line and an exit code, never a traceback."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        atexit.register(gc.freeze)  # Collecting the libraries' objects at the exit took a quarter of a short command.
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             try:

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import re
+import weakref
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -69,6 +70,8 @@ class Store:
             finally:
                 self.engine.dispose()
             self.engine = self.storage.engine
+            if self.path:  # A study that is read later opens a connection, which keeps SQLite's log file there.
+                weakref.finalize(self.storage, self.engine.dispose)
             self.bulk = self.storage.get_current_version() == trials.BULK_SCHEMA
 
     def _open(self, options: dict[str, Any]) -> None:
