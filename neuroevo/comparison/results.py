@@ -51,6 +51,7 @@ class Comparison:
         summary = cells.agg(
             runs=("seed", "size"),
             mean=("rmse", "mean"),
+            median=("rmse", "median"),
             best=("rmse", "min"),
             worst=("rmse", "max"),
             deviation=("rmse", "std"),

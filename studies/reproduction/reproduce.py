@@ -4,8 +4,8 @@
     python studies/reproduction/reproduce.py --plan     shows the seeds, the budgets and the time that they take
     python studies/reproduction/reproduce.py --tables   writes the tables from what the databases hold
 
-The cheapest cases go first, and the same command goes on after an interruption. published.csv is the thesis'
-table 51. The plan follows from the seconds in costs.csv, which costs.py measures.
+The cheapest cases go first, and the same command goes on after an interruption. The plan follows from the
+seconds in costs.csv, which costs.py measures.
 """
 
 import argparse
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from tabulating import tables
 
 import neuroevo as ne
 
@@ -71,34 +72,6 @@ def plan(costs: pd.DataFrame, hours: float) -> pd.DataFrame:
     return pd.DataFrame(rows).sort_values("order", kind="stable", ignore_index=True).drop(columns="order")
 
 
-def tables(out: Path, results: Path) -> None:
-    """For each part that has a finished run: its page and its runs in `out`, and its small tables in `results`."""
-    results.mkdir(parents=True, exist_ok=True)
-    for part in SHARES:
-        try:
-            found = ne.compare(storage=out / f"{part}.db")
-        except ne.InputError as error:
-            print(f"No table of the {part}: {error}")
-            continue
-        found.to_csv(out / f"{part}.csv")
-        found.report(out / f"{part}.html")
-        methods = found.runs[["method", "optimizer", "selector"]].drop_duplicates()
-        table = found.summary[~found.summary["aside"]].merge(methods)
-        groups = {"all": table} if part == "submodels" else dict(iter(table.groupby("selector")))
-        tests = [
-            ne.rank_tests(rows.pivot(index="dataset", columns="method", values="mean")) for rows in groups.values()
-        ]
-        pairs = [each.pairs.assign(datasets=each.problems, friedman=each.friedman_p) for each in tests]
-        pd.concat(pairs).to_csv(results / f"{part}-tests.csv", index=False, float_format="%.3g")
-        table = table[["dataset", "optimizer", "selector", "runs", "budget", "most_evaluations", "validation"]].join(
-            table[["mean", "best", "worst"]]
-        )
-        if part == "submodels":
-            table = table.merge(pd.read_csv(HERE / "published.csv"), how="left")
-            table["ratio"] = table["mean"] / table["published_mean"]
-        table.to_csv(results / f"{part}.csv", index=False, float_format="%.6g")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--plan", action="store_true", help="only show the plan")
@@ -114,7 +87,7 @@ def main() -> None:
         parser.error(f"There is no case {unknown.pop()!r}. Choose from: {', '.join(steps['dataset'].unique())}.")
     steps = steps[steps["dataset"].isin(options.case or steps["dataset"])]
     if options.tables:
-        return tables(options.out, options.results)
+        return print(tables(options.out, options.results))
     print(steps.to_string(index=False), f"\nIn all, {steps['minutes'].sum() / 60:.1f} hours on {CORES} cores.")
     for step in () if options.plan else steps.itertuples():
         print(f"{step.dataset}: {step.part}", flush=True)

@@ -1,6 +1,7 @@
 import copy
 import dataclasses
 import math
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -98,7 +99,8 @@ def test_a_browser_shows_the_page_offline_with_names_as_text(invented, tmp_path)
         assert page.locator("figure > svg").count() == len(found.figures()) == 1 + 6 * (1 + 2 + 3)
 
 
-def test_the_reproduction_is_planned_for_its_hours():
+def test_the_reproduction_is_planned_for_its_hours(monkeypatch):
+    monkeypatch.syspath_prepend(REPRODUCTION)
     plan, costs = runpy.run_path(REPRODUCTION / "reproduce.py")["plan"], pd.read_csv(REPRODUCTION / "costs.csv")
     steps = plan(costs, 4)
     assert 3.5 < steps["minutes"].sum() / 60 < 4.05
@@ -107,10 +109,13 @@ def test_the_reproduction_is_planned_for_its_hours():
     assert (plan(costs, 10_000).query("part == 'submodels'")[["seeds", "share"]] == [10, 1]).all(axis=None)
 
 
-def test_the_reproduction_puts_what_it_has_beside_the_published(data_dir, tmp_path, monkeypatch):
-    ne.compare("dryer", storage=tmp_path / "submodels.db", **GRID | {"selectors": ["srg", "optimize"]})
+def test_the_reproduction_puts_what_it_has_beside_the_published(data_dir, tmp_path, monkeypatch, capsys):
+    grid = GRID | {"optimizers": ["qiea", "cmaes"], "selectors": ["srg", "optimize"]}
+    runs = ne.compare("dryer", storage=tmp_path / "submodels.db", **grid).runs
+    monkeypatch.syspath_prepend(REPRODUCTION)
     monkeypatch.setattr(sys, "argv", ["", "--tables", "--out", str(tmp_path), "--results", str(tmp_path / "results")])
     runpy.run_path(REPRODUCTION / "reproduce.py", run_name="__main__")
-    table = pd.read_csv(tmp_path / "results/submodels.csv").set_index("selector")
-    assert table["published_mean"].to_dict() == {"srg": 0.152971, "optimize": 0.13078}
-    assert table["runs"].tolist() == [2, 2]
+    table = pd.read_csv(tmp_path / "results/submodels.csv").set_index(["optimizer", "selector"])
+    ours = runs.query("method == 'thesis qiea+srg'")["test_rmse"].mean()
+    assert table.loc[("qiea", "srg"), ["runs", "mean"]].tolist() == [2, pytest.approx(ours, 1e-5)]
+    assert re.search(rf"\| dryer \| {ours:#.3g}( \^\d)? / 0.153 \|", capsys.readouterr().out)
