@@ -14,6 +14,7 @@ from neuroevo.network.bands import half_width
 from neuroevo.network.model import Model
 
 LEVEL = 0.9
+_MEMORY = 200_000  # Rows of history. Under measured feedback a member forgets older ones, which only cost time.
 
 
 class FreeRun(NamedTuple):
@@ -49,7 +50,7 @@ def free_runs(model: Model, data: Dataset, held_out: Array | None) -> dict[str, 
 
 def _run(model: Model, data: Dataset, segment: Segment) -> FreeRun:
     record = data.records[segment.record]
-    history = record.u[segment.history], record.y[segment.history]
+    history = record.u[segment.history][-_MEMORY:], record.y[segment.history][-_MEMORY:]
     with warnings.catch_warnings(record=True, action="always") as caught:
         simulated, _, high = model.bands(record.u[segment.rows], history, LEVEL)
         high -= simulated

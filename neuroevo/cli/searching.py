@@ -64,7 +64,7 @@ budget_options = together(
     click.option("--stage2-generations", type=int, help="Of stage 2."),
     click.option("--stage2-population", type=int, help="Of stage 2."),
     _keywords("--stage2-optimizer-option", "For stage 2's optimizer; repeatable."),
-    click.option("--workers", type=int, help="Cores to use. By default, all."),
+    click.option("--workers", type=int, help="Cores to search on. By default, all."),
     click.option("--storage", metavar="URL", help="A database for the studies, instead of OUT/studies.db."),
     click.option("--progress/--no-progress", default=None, help="By default, shown after a second."),
     click.option("--scheduler", metavar="ADDRESS", help="Evaluate on this Dask cluster."),

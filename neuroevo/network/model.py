@@ -3,7 +3,8 @@
 import functools
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +21,7 @@ from neuroevo.network.prediction import ahead
 from neuroevo.network.simd import zeros
 from neuroevo.network.stepping import ModelStepper
 
+_LONG = 50_000  # rows
 History = tuple[Any, Any]
 """The inputs and the measured outputs of the rows just before a run. NaN is a missing output."""
 
@@ -100,8 +102,9 @@ class Model:
         steps = whole_number("steps", steps, 1)
         inputs, measured = self.measured(u, y, "record")
         scaled = self.input_scaling.apply(inputs), self.output_scaling.apply(measured)
-        pairs = zip(self.members, self._starts(history, inputs[:1]), strict=True)
-        predicted, _, clamped = self._average(ahead(member, state, *scaled, steps) for member, state in pairs)
+        starts, work = self._starts(history, inputs[:1]), len(inputs) * steps
+        runs = self._each(lambda member, state: ahead(member, state, *scaled, steps), starts, work)
+        predicted, _, clamped = self._average(runs)
         self.warn_of_limits(inputs, clamped, from_rest=history is None)
         return self.like(u, predicted)
 
@@ -120,8 +123,18 @@ class Model:
 
     def _free_runs(self, u: Array, history: History | None) -> Iterator[Array]:
         scaled = self.input_scaling.apply(u)
-        for member, state in zip(self.members, self._starts(history, u[:1]), strict=True):
-            yield member.run(state, scaled)
+        return self._each(lambda member, state: member.run(state, scaled), self._starts(history, u[:1]), len(u))
+
+    def _each(self, run: Callable[[Member, Array], Array], states: list[Array], rows: int) -> Iterator[Array]:
+        """`run` for each member and its state, in order. Long runs share the cores."""
+        if rows < _LONG or len(self.members) == 1:
+            yield from map(run, self.members, states)
+            return
+        import joblib
+
+        with ThreadPoolExecutor(cores := joblib.cpu_count()) as pool:
+            for first in range(0, len(states), 2 * cores):  # Or finished runs would pile up behind a slow one.
+                yield from pool.map(run, self.members[first : first + 2 * cores], states[first:])
 
     def _average(self, runs: Iterator[Array]) -> tuple[Array, Array, Array]:
         """From each member's scaled run: the outputs, their spread, and the count of rows at a clamp."""
@@ -235,8 +248,8 @@ class Model:
                 u = settled(self.input_scaling.apply(u), self.settle)
                 y = settled(self.output_scaling.apply(y), self.settle)
                 states = [member.zero_state() for member in self.members]
-                for member, state in zip(self.members, states, strict=True):
-                    member.run(state, u, y)
+                for _ in self._each(lambda member, state: member.run(state, u, y), states, len(u)):
+                    pass
                 return states
         held = self.input_scaling.apply(first if len(first) else self.input_range[:1])
         return [member.rest(held, self.settle)[0] for member in self.members]

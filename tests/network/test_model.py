@@ -19,6 +19,13 @@ def test_a_simulation_is_the_weighted_mean_of_the_members(model, u, history):
     np.testing.assert_allclose(model.simulate(u, history), expected_run(model, u, history), rtol=1e-13)
 
 
+def test_members_that_run_side_by_side_give_the_same_bits(model, u, y, history, monkeypatch):
+    model = replace(model, members=model.members * 9, shares=np.tile(model.shares, (9, 1)) / 9)
+    in_turn = model.simulate(u, history), model.predict(u, y, 3, history)
+    monkeypatch.setattr("neuroevo.network.model._LONG", 1)
+    np.testing.assert_array_equal((model.simulate(u, history), model.predict(u, y, 3, history)), in_turn)
+
+
 def test_without_a_history_a_model_starts_at_rest(model, u):
     y = model.simulate(u[:1].repeat(50, axis=0))
     assert np.ptp(y, axis=0).max() < 1e-7
