@@ -148,6 +148,12 @@ def parse(kind: str, text: Any) -> tuple[Any, dict[str, Any]]:
     return name, {key: value_of(value) for key, _, value in pairs}
 
 
+def configured(kind: str, text: Any) -> tuple[Any, dict[str, Any]]:
+    """What `text` names, and the options that it carries."""
+    name, options = parse(kind, text)
+    return find(kind, name), options
+
+
 def load_dataset(name: str) -> "Dataset":
     """The dataset that a plugin provides as `name`, with its published split."""
     if not callable(load := find("dataset", name)):

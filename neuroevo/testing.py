@@ -5,6 +5,7 @@ wrong. None needs pytest.
 """
 
 import contextlib
+import functools
 import io
 import tempfile
 from collections.abc import Callable, Iterator
@@ -167,7 +168,8 @@ def _as_failure(when: str = "") -> Iterator[None]:
 
 
 def _found(kind: str, target: Any) -> Any:
-    return registry.find(kind, target) if isinstance(target, str) else target
+    found, options = registry.configured(kind, target) if isinstance(target, str) else (target, {})
+    return functools.partial(found, **options) if options else found
 
 
 @contextlib.contextmanager

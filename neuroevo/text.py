@@ -29,8 +29,8 @@ def percent(fit: float) -> str:
 
 
 def value_of(text: str) -> Any:
-    """A number, truth value or list as JSON spells it, or else the text."""
+    """A number, truth value or list as JSON spells it, or Python, or else the text."""
     try:
-        return json.loads(text)
+        return json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
     except ValueError:
         return text

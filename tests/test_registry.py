@@ -137,8 +137,8 @@ def test_one_unmarked_hook_among_several_is_named(install):
 
 
 def test_a_name_may_carry_options():
-    found = registry.parse("optimizer", "cmaes:start=[0.1, 0.2],sigma=0.1, rule=a:b")
-    assert found == ("cmaes", {"start": [0.1, 0.2], "sigma": 0.1, "rule": "a:b"})
+    found = registry.parse("optimizer", "cmaes:start=[0.1, 0.2],sigma=0.1, rule=a:b,on=False")
+    assert found == ("cmaes", {"start": [0.1, 0.2], "sigma": 0.1, "rule": "a:b", "on": False})
     with pytest.raises(ne.InputError, match="KEY=VALUE"):
         registry.parse("optimizer", "cmaes:0.1")
 

@@ -1,6 +1,7 @@
 """`neuroevo compare`."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,9 @@ NOTHING_RAN = 1
 
 
 def _seeds(text: str) -> int | list[int]:
-    return [int(seed) for seed in text.split(",") if seed] if "," in text else int(text)
+    if not re.fullmatch(r"[\d, ]*\d[ ,]*", text):
+        raise ValueError("Give a count such as 5, or a list such as 4,7.")
+    return [int(seed) for seed in text.split(",") if seed.strip()] if "," in text else int(text)
 
 
 @click.command("compare")

@@ -52,10 +52,6 @@ class Options:
                 raise unknown(option(name), getattr(self, name), allowed)
         if self.separator is not None and len(SEPARATORS.get(self.separator, self.separator)) != 1:
             raise InputError(f"{option('separator')} must be one character, 'tab' or 'space', not {self.separator!r}.")
-        try:
-            b" ".decode(self.encoding or "ascii", "replace")
-        except (LookupError, TypeError):
-            raise InputError(f"{option('encoding', self.encoding)} is no codec. Give one such as 'cp1251'.") from None
         if self.header is not None:
             whole_number(option("header"), self.header, 0)
         if self.max_gap is not None and not (isinstance(self.max_gap, numbers.Real) and self.max_gap > 0):

@@ -12,7 +12,7 @@ from optuna.distributions import distribution_to_json
 from optuna.samplers import BaseSampler
 
 from neuroevo.data.dataset import Dataset
-from neuroevo.identification.behaviour import describe
+from neuroevo.identification.behaviour import describe, is_users
 from neuroevo.identification.settings import Settings
 
 _first_seen: weakref.WeakKeyDictionary[BaseSampler, Any] = weakref.WeakKeyDictionary()
@@ -90,7 +90,7 @@ def _plain(value: Any, depth: int = 8) -> Any:
     if isinstance(value, np.random.RandomState):
         return _plain(value.get_state())
     name = getattr(value, "__qualname__", type(value).__qualname__)
-    if code := describe(value if callable(value) else type(value)):
-        name += f" {digest(code)}"
+    if is_users(value):
+        name += f" {digest(describe(value if callable(value) else type(value)))}"
     opened = depth and hasattr(value, "__dict__") and not callable(value)
     return [name, _plain(vars(value), depth - 1)] if opened else name

@@ -93,7 +93,9 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
         raise InputError(f"An Optuna sampler cannot drive stage 2. Set stage2_optimizer to one of {usable}.")
     for stage in ("", "stage2_"):
         (name, own), key = registry.parse("optimizer", values[f"{stage}optimizer"]), f"{stage}optimizer_options"
-        values[key] = {**defaults.get(key, {}).get(name, {}), **given.get(key, {}), **own}
+        # What stage 2 has only from stage 1's name gives way to its own options.
+        inherited = stage and "stage2_optimizer" not in given
+        values[key] = {**defaults.get(key, {}).get(name, {}), **own, **given.get(key, {}), **({} if inherited else own)}
     bounds = {"generations": (1, 10**7), "population": (2, MAX_POPULATION)}
     bounds |= {f"stage2_{name}": limits for name, limits in bounds.items()}
     bounds |= {"networks": (1, 1_000), "workers": (1, MAX_WORKERS), "seed": (0, 2**32 - 1)}
@@ -134,15 +136,16 @@ def entry(option: str, text: str) -> registry.Entry:
 def _code(option: str, text: Any) -> list[str]:
     if not isinstance(text, str) or entry(option, text).built_in:
         return []
-    target = registry.find(_PLUGINS[option], registry.parse(_PLUGINS[option], text)[0])
-    return describe(target, getattr(getattr(target, "func", target), "__module__", "").partition(".")[0])
+    plugin = registry.installed().manager.get_plugin(entry(option, text).plugin)
+    package = getattr(plugin, "__name__", type(plugin).__module__).partition(".")[0]
+    return describe(registry.configured(_PLUGINS[option], text)[0], package)
 
 
 def find_selector(text: str) -> Callable[[Any], Any]:
     """The selector that `text` names, with the options that it gives."""
-    name, options = registry.parse("selector", text)
-    if not callable(function := registry.find("selector", name)):
-        raise InputError(f"The selector {name!r} is not a function. Mend it, or choose another.")
+    function, options = registry.configured("selector", text)
+    if not callable(function):
+        raise InputError(f"The selector {text!r} is not a function. Mend it, or choose another.")
     check_option_names(function, options, positional=1)
     return functools.partial(function, **options)
 
@@ -150,7 +153,7 @@ def find_selector(text: str) -> Callable[[Any], Any]:
 def is_sampler(optimizer: Any) -> bool:
     if isinstance(optimizer, BaseSampler):
         return True
-    found = registry.find("optimizer", registry.parse("optimizer", optimizer)[0])
+    found = registry.configured("optimizer", optimizer)[0]
     return isinstance(found, type) and issubclass(found, BaseSampler)
 
 
@@ -161,7 +164,7 @@ def build(
         if options:
             raise InputError("optimizer_options cannot change a sampler object. Pass them to its constructor.")
         return optimizer
-    factory = registry.find("optimizer", registry.parse("optimizer", optimizer)[0])
+    factory = registry.configured("optimizer", optimizer)[0]
     if is_sampler(optimizer):
         seeded = {"seed": seed} if "seed" in inspect.signature(factory).parameters else {}
         check_option_names(factory, options, positional=0)

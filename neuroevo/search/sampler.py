@@ -44,7 +44,8 @@ class Sampler(BaseSampler):
     def __init__(
         self, optimizer: str | type[Optimizer] = "qiea", population: int = 20, seed: int | None = None, **options: Any
     ) -> None:
-        kind: Any = registry.find("optimizer", optimizer) if isinstance(optimizer, str) else optimizer
+        kind, named = registry.configured("optimizer", optimizer) if isinstance(optimizer, str) else (optimizer, {})
+        options |= named
         if not isinstance(kind, type) or issubclass(kind, BaseSampler):
             raise InputError(
                 f"{optimizer!r} is not an optimizer class or the name of one. "
@@ -105,31 +106,23 @@ class Sampler(BaseSampler):
         return trials
 
 
-class _Inbox:
-    """The trials that still need a look, so that a long study is not read whole for each new one."""
-
-    def __init__(self) -> None:
-        self.numbers: set[int] = set()
-        self.count = 0
-
-    def waiting(self, trials: list[FrozenTrial]) -> list[FrozenTrial]:
-        self.numbers.update(range(self.count, len(trials)))
-        self.count = len(trials)
-        return [trials[number] for number in sorted(self.numbers)]
-
-
 class _Ranges:
     """The latest range of each parameter in any finished trial. A trial may leave some of them unused."""
 
+    start = 0  # All earlier trials are read.
+
     def __init__(self) -> None:
-        self.inbox = _Inbox()
+        # An unused sampler's attributes, and so these, name the studies that `identify` stores with it.
+        self.read: set[int] = set()
         self.latest: dict[str, BaseDistribution] = {}
         self.changes: Counter[str] = Counter()
 
     def update(self, trials: list[FrozenTrial]) -> dict[str, BaseDistribution]:
-        for trial in self.inbox.waiting(trials):
-            if trial.state.is_finished():
-                self.inbox.numbers.remove(trial.number)
+        while self.start in self.read:
+            self.start += 1
+        for trial in trials[self.start :]:
+            if trial.number not in self.read and trial.state.is_finished():
+                self.read.add(trial.number)
                 for name, distribution in trial.distributions.items():
                     self.changes[name] += self.latest.get(name, distribution) != distribution
                     self.latest[name] = distribution
@@ -145,7 +138,8 @@ class _Search:
 
     def __init__(self, build: Callable[[], Optimizer], name: int, seed: int) -> None:
         self.build, self.seed, self.identity = build, seed, (name, seed)
-        self.optimizer, self.inbox = build(), _Inbox()
+        self.optimizer, self.count = build(), 0
+        self.open: set[int] = set()  # The trials that still matter, so that a long study is not read whole each time.
         self.state: State | None = None
         self._ask(0)
 
@@ -157,7 +151,9 @@ class _Search:
     def advance(self, trials: list[FrozenTrial], direction: StudyDirection) -> int | None:
         """Tell every finished generation, and return a slot of the current one that needs a trial, if any."""
         generations = defaultdict(list)
-        for trial in self.inbox.waiting(trials):
+        self.open.update(range(self.count, len(trials)))
+        self.count = len(trials)
+        for trial in [trials[number] for number in sorted(self.open)]:
             ticket = _ticket(trial)
             if (
                 ticket
@@ -166,7 +162,7 @@ class _Search:
             ):
                 generations[ticket["generation"]].append(trial)
             elif trial.state.is_finished():
-                self.inbox.numbers.remove(trial.number)
+                self.open.remove(trial.number)
         slots = range(len(self.candidates))
         while True:
             current = generations[self.generation]

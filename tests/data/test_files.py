@@ -146,6 +146,7 @@ def test_a_fault_code_can_be_kept(read):
         (CLEAN, {"time": 3}, "both the time and a signal"),
         (CLEAN, {"decimal": ";"}, "--decimal"),
         (CLEAN, {"decimals": ","}, "Did you mean 'decimal'"),
+        (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "not text in utf-8"),
         (CLEAN, {"encoding": "klingon"}, "--encoding"),
         (CLEAN, {"header": 500}, "--header"),
         (BODY, {}, "by number, from 1 to 3"),

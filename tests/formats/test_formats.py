@@ -13,6 +13,7 @@ import optuna
 import pytest
 
 import neuroevo as ne
+from neuroevo.filtering import Mutation
 
 V1 = Path(__file__).parent / "v1"
 EXPECTED = json.loads((V1 / "expected.json").read_text())
@@ -54,3 +55,15 @@ def test_a_stored_search_gives_its_result_and_goes_on(storage, call):
     stored = EXPECTED["studies"][longer.study_name]
     assert trials(longer)[: len(stored)] == stored
     assert len(longer.trials) > len(stored)
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        ({"optimizer": "tpe"}, "tpe seed0 04cede69bd59"),
+        ({"optimizer": ne.Sampler("qiea", 4, 1)}, "Sampler seed0 a917a5a5134b"),
+        ({"optimizer": "evolutionary-filter", "optimizer_options": {"moves": [Mutation()]}}, "seed0 2c3eeba19482"),
+    ],
+)
+def test_a_call_still_names_the_study_that_the_first_release_gave_it(options, name):
+    assert ne.search_hyperparameters(log(), generations=1, **options).study.study_name.endswith(name)

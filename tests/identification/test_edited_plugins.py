@@ -1,6 +1,7 @@
 """A stored study belongs to the code that made it."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import pytest
 
 import neuroevo as ne
 from identification.studying import SMALL, identify, plant
+from neuroevo.identification.behaviour import describe
 
 SOURCE = """
 import functools
@@ -79,6 +81,71 @@ def test_the_same_code_resumes_whatever_its_comments_and_counters(run):
 def test_an_edit_starts_another_study(run, database, edit):
     assert run(SOURCE)[0].isdisjoint(run(SOURCE.replace(*edit))[0])
     assert len(optuna.get_all_study_names(f"sqlite:///{database}")) == 3  # They share stage 1.
+
+
+PRELUDE = """
+import collections, dataclasses, functools, logging, sys, types
+import numba, numpy as np
+from neuroevo.filtering import Mutation
+from neuroevo_plugins.optimizers import cma, qiea
+"""
+
+
+def defined(source):
+    exec(PRELUDE + source.replace("; def", "\ndef"), cell := {"__name__": "__main__"})
+    return cell["x"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "step = <1|2>\nclass x:\n def __init__(self): self.step = step",
+        "def make(step):\n class C:\n  def f(self): self.step = step\n return C\nx = make(<1|2>)",
+        "class x:\n step = <1|2>\n def tell(self): self.step *= 0.9",
+        "class C:\n def __init__(self, k): self.k = k\n def __call__(self): pass\nx = C(<1|2>)",
+        "def f(): pass\n@functools.wraps(f)\ndef x(): f(<1|2>)",
+        "def f(): return <1|2>\n@functools.wraps(f)\ndef x(): pass",
+        "m = types.ModuleType('m'); m.n = types.ModuleType('m.n'); m.n.f = lambda: <1|2>; def x(): m.n.f()",
+        "c = dataclasses.make_dataclass('C', 'a', slots=True)(<1|2>); def x(): c",
+        "c = collections.namedtuple('C', 'a')(<1|2>); def x(): c",
+        "c = types.SimpleNamespace(n=np.int64(<1|2>)); def x(): c",
+        "c = (lambda: <1|2>,); def x(): c",
+        "x = functools.partial(qiea.QIEA, moves=(Mutation(rate=0.<1|2>),))",
+        "class x(<qiea.QIEA|cma.CMAES>): pass",
+        "f = np.<mean|median>; def x(): f()",
+        "class M(type):\n def __call__(cls): return <1|2>\nclass x(metaclass=M): pass",
+        *(
+            f"class x:\n @{decorator}\n def f(self): return <1|2>"
+            for decorator in (
+                "property",
+                "functools.cached_property",
+                "classmethod",
+                "functools.cache",
+                "np.vectorize",
+                "numba.njit",
+            )
+        ),
+    ],
+)
+def test_the_description_follows(source):
+    first, again, second = (describe(defined(re.sub(r"<(.*)\|(.*)>", each, source))) for each in (r"\1", r"\1", r"\2"))
+    assert first == again != second
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class C:\n def __init__(self): self.n = 0\n def f(self): self.n += 1\nx = C().f",
+        "class x:\n n = 0\n def __init__(self): x.n += 1",
+        "def make(n):\n def f():\n  nonlocal n\n  n += 1\n return f\nx = make(0)",
+        "class D(dict):\n __slots__ = ()\n __getattr__ = dict.__getitem__\nd = D(); def x(): d[1] = 2",
+        "log = logging.getLogger('mine'); f = numba.njit(lambda: 1); def x(): log.debug(f())",
+    ],
+)
+def test_running_the_code_leaves_its_description(source):
+    before = describe(x := defined(source))
+    x()
+    assert describe(x) == before != []
 
 
 def test_the_description_is_the_same_in_every_process():

@@ -147,6 +147,8 @@ def test_options_in_a_name_reach_the_plugin_and_override_the_others():
     assert settings.optimizer_options == {"quantum": 10, "crossover": 0.1, "update_share": 0.6}
     assert settings.stage2_optimizer_options["crossover"] == 0.1
     assert len(result.stage2.trials) == 3
+    own = identify(optimizer="qiea:crossover=0.1", stage2_optimizer_options={"crossover": 1}, generations=1).settings
+    assert (own.optimizer_options["crossover"], own.stage2_optimizer_options["crossover"]) == (0.1, 1)
     with pytest.raises(ne.InputError, match="Did you mean 'candidates'"):
         identify(selector="srg:candidate=3")
 

@@ -1,5 +1,6 @@
 """Open a text, xlsx, Parquet or MAT file as a table."""
 
+import codecs
 import contextlib
 import csv
 import datetime
@@ -52,10 +53,17 @@ def open_table(path: Path, wanted: Sequence[str], options: Options) -> Table:
 
 def _text(path: Path, head: bytes, wanted: Sequence[str], options: Options) -> Table:
     written = head.rstrip(b"\0")  # A logger that loses power leaves the rest of its file as zeros.
-    encoding = options.encoding or chardet.detect(written, include_encodings=ENCODINGS)["encoding"]
-    if encoding is None:
-        raise InputError(f"This is not text. Give its {option('encoding')}, or save it as CSV, xlsx, Parquet or MAT.")
-    lines = io.StringIO(head.decode(encoding, "replace").lstrip("\ufeff"), newline=None).readlines()
+    encoding: Any = (
+        options.encoding or chardet.detect(written, max_bytes=HEAD_BYTES, include_encodings=ENCODINGS)["encoding"]
+    )
+    try:
+        text = codecs.getincrementaldecoder(encoding)().decode(head)  # The head may end within a character.
+    except (LookupError, TypeError, UnicodeError):
+        raise InputError(
+            f"This is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Give its {option('encoding')}, "
+            "or save it as CSV, xlsx, Parquet or MAT."
+        ) from None
+    lines = io.StringIO(text.lstrip("\ufeff"), newline=None).readlines()
     lines = lines[: min(HEAD_ROWS, max(1, len(lines) - (len(head) == HEAD_BYTES)))]
     separator = SEPARATORS.get(options.separator or "", options.separator) or _separator(lines)
 

@@ -21,7 +21,7 @@ class BinaryQIEA:
     """
 
     def __init__(self, genes: int, population: int, *, bits: int = 10, rotation: float = 0.15) -> None:
-        self.rotation = ne.real_number("rotation", rotation, 0, np.pi / 2, ends=False)
+        self.rotation = ne.real_number("rotation", rotation, 1e-9, np.pi / 2)
         self.places = 2 ** np.arange(ne.whole_number("bits", bits, 1, 30))[::-1]
         self.angles = np.full((population, genes, bits), np.pi / 4)  # Q(t): 0 and 1 are equally likely.
         self.elites = np.zeros((0, genes, bits), bool)  # B(t)
