@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neuroevo.arrays import Array
+from neuroevo.filtering.vectormath import compiled, exact, exp, log
 
 _MOST_READINGS = 2_000
 MEMORY = 8.0  # Rows, before any reading says otherwise.
@@ -21,27 +22,36 @@ class Drift(NamedTuple):
     noise: Array  # A reading's standard deviation, in data units.
 
 
-class Tracker:
-    """Kalman filters for drifts of unit variance, side by side. `mean` may have more leading axes than `variance`."""
+@exact
+def waited(variance: float, memories: float, before: float, size: float) -> tuple[float, float]:
+    """A Kalman filter's step for a drift of unit variance: the share of its mean that stays, and its new variance.
 
-    def __init__(self, memory: Array, *batch: int) -> None:
-        self.memory, self.size = memory, np.ones(len(memory))
-        self.mean, self.variance = np.zeros((*batch, len(memory))), np.ones(len(memory))
+    The drift's deviation goes from `before` to `size`, and what makes it grow or fade is not known yet.
+    """
+    kept = exp(-memories) * min(size / before, before / size)
+    return kept, 1 - kept**2 * (1 - variance)
 
-    def wait(self, rows: int, size: Array) -> None:
-        """Go on to a row where the drift's deviation is `size`. What makes it grow or fade is not known yet."""
-        kept = np.exp(-rows / self.memory) * np.minimum(size / self.size, self.size / size)
-        self.size = size
-        self.mean, self.variance = kept * self.mean, 1 - kept**2 * (1 - self.variance)
 
-    def read(self, residual: Array, noise: Array) -> Array:
-        """Take in `size` times the drift plus noise, or NaN. Returns its log-likelihood, up to a constant."""
-        seen, size = ~np.isnan(residual), self.size
-        total = size**2 * self.variance + noise**2
-        surprise = np.where(seen, residual - size * self.mean, 0.0)
-        self.mean = self.mean + size * self.variance / total * surprise
-        self.variance = self.variance * np.where(np.atleast_2d(seen)[0], noise**2 / total, 1.0)
-        return -0.5 * (surprise**2 / total + seen * np.log(total))
+@exact
+def read(mean: float, variance: float, size: float, noise: float, residual: float) -> tuple[float, float, float]:
+    """The mean and the variance after a reading of `size` times the drift plus noise, and its log-likelihood."""
+    total, surprise = size**2 * variance + noise**2, residual - size * mean
+    log_likelihood = -0.5 * (surprise**2 / total + log(total))  # Up to a constant.
+    return mean + size * variance / total * surprise, variance * noise**2 / total, log_likelihood
+
+
+@compiled
+def _log_likelihoods(trials: Array, gaps: np.ndarray, residuals: Array, doubt: Array) -> Array:
+    """Of readings `gaps` rows apart, under each column of `trials`: a size, a memory and a noise."""
+    count = trials.shape[1]
+    means, variances, before, sums = np.zeros(count), np.ones(count), np.ones(count), np.zeros(count)
+    for k in range(len(gaps)):
+        for i in range(count):
+            size = np.sqrt(trials[0, i] ** 2 + doubt[k])
+            kept, variance = waited(variances[i], gaps[k] / trials[1, i], before[i], size)
+            means[i], variances[i], gained = read(kept * means[i], variance, size, trials[2, i], residuals[k])
+            before[i], sums[i] = size, sums[i] + gained
+    return sums
 
 
 def fit(residuals: Array, doubt: Array, scale: Array, noise: Array, longest: float = 1e6) -> Drift:
@@ -68,12 +78,10 @@ def _fit(residuals: Array, doubt: Array, scale: float, noise: float, longest: fl
         logs[1] = np.minimum(logs[1], np.log(longest / MEMORY))
         total, memory, ratio = np.exp(logs) * [[scale], [MEMORY], [1.5]]
         white = total / np.hypot(1, ratio)
-        size, _, white = trials = np.array([white * ratio, memory, white if np.isnan(noise) else 0 * white + noise])
+        trials = np.array([white * ratio, memory, white if np.isnan(noise) else 0 * white + noise])
         # Student's priors, whose tails give way to a sensor or a plant that is not what it was.
-        tracker, log_p = Tracker(memory), -3 * np.log1p((logs / _DEVIATIONS) ** 2 / 5).sum(axis=0)
-        for row, gap in zip(rows, np.diff(rows, prepend=0), strict=True):
-            tracker.wait(gap, np.sqrt(size**2 + doubt[row]))
-            log_p += tracker.read(residuals[row], white)
+        log_p = -3 * np.log1p((logs / _DEVIATIONS) ** 2 / 5).sum(axis=0)
+        log_p += _log_likelihoods(trials, np.diff(rows, prepend=0), residuals[rows], doubt[rows])
         best = logs[:, [log_p.argmax()]]
     return trials[:, log_p.argmax()]
 

@@ -1,7 +1,7 @@
 """The soft sensor: an identified model, corrected by whatever measurements there are."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from neuroevo.arrays import Array
 from neuroevo.errors import InputError, whole_number
 from neuroevo.filtering import drift
 from neuroevo.filtering.checks import Seed, floats, generator
-from neuroevo.filtering.weights import Weights, universal
 from neuroevo.network.bands import deviations
 
 if TYPE_CHECKING:
@@ -37,12 +36,6 @@ class SoftEstimates:
     fed_back: Array  # (outputs,): the share, after the last row, of the filter with noise on the feedback.
 
 
-class _Run(NamedTuple):
-    mean: Array  # (rows, outputs)
-    variance: Array  # (rows, outputs)
-    log_likelihood: Array  # (rows,): of the readings so far.
-
-
 def soft_sensor(
     model: "Model",
     u: Any,
@@ -62,6 +55,8 @@ def soft_sensor(
         noise: The sensors' standard deviations, if known: one for all outputs or one each, with NaN for an
             unknown one. An output's interval is then for its true value, and not for a reading.
     """
+    from neuroevo.filtering import cloud  # It loads the networks' kernels, which the other filters can do without.
+
     reach = deviations(level)
     particles, rng = whole_number("particles", particles, 4, 100_000), generator(seed)
     inputs, measured = model.measured(u, y, "record")
@@ -79,20 +74,31 @@ def soft_sensor(
 
     # Some networks answer noise on their feedback as their plant would, and some ignore it. So a filter runs with
     # that noise and one without, and each counts by how well it has foretold the readings so far.
-    fitted = drift.fit(residuals, doubt, scale, known)
-    calm = stirred = _filter(_FreeRun(free), measured, fitted.size**2 + doubt, fitted, known, rng)
+    fitted, start = drift.fit(residuals, doubt, scale, known), model.initial_state(history, inputs[0])
+
+    def copies(count: int, mixing: Array) -> cloud.Cloud:
+        return cloud.Cloud(
+            model.compiled, start[None].repeat(count, axis=0), inputs, free, np.ascontiguousarray(mixing)
+        )
+
+    def run(of: cloud.Cloud, variance: Array, found: drift.Drift) -> cloud.Run:
+        """With the variance of a reading, except where the noise is known, and the log-likelihood so far."""
+        mean, variance, each = cloud.filtered(of, measured, variance, found, rng)
+        return cloud.Run(mean, variance + np.isnan(known) * found.noise**2, each.cumsum())
+
+    calm = stirred = run(copies(0, np.eye(0)), fitted.size**2 + doubt, fitted)
     seen, read = (~np.isnan(measured).all(axis=axis) for axis in (0, 1))
     if seen.any():
         # Readings too far apart to show an error that rings would make it pass for a slow drift.
         sparse = len(measured) > drift.MEMORY * read.sum()
         brief = drift.fit(residuals, doubt, scale, known, longest=drift.MEMORY) if sparse else fitted
-        start, variance = model.initial_state(history, inputs[0]), brief.size**2 + doubt
+        variance = brief.size**2 + doubt
         mixing = drift.correlation_root(residuals / np.sqrt(variance + brief.noise**2)) * brief.size
         # Noise on an output that nobody measures would only hide what the measured ones tell of it.
-        pilot = _Cloud(model, start, inputs, _PILOT_PARTICLES, _PILOT_SIZE * mixing * seen, rng)
-        gain, effect = _calibrated(pilot, free, brief.size)
-        cloud = _Cloud(model, start, inputs, particles, gain * pilot.mixing, rng)
-        stirred = _filter(cloud, measured, variance - effect, brief, known, rng)
+        pilot = copies(_PILOT_PARTICLES, _PILOT_SIZE * mixing * seen)
+        strays = [cloud.step(pilot, row, rng) - free[row] for row in range(min(len(free), _PILOT_ROWS))]
+        gain, effect = _calibrated(np.array(strays), brief.size)
+        stirred = run(copies(particles, gain * pilot.mixing), variance - effect, brief)
     favour = _LOG_ODDS + _HANDICAP * np.outer(np.cumsum(read), ~seen)
     share = 0.5 + 0.5 * np.tanh((favour + (stirred.log_likelihood - calm.log_likelihood)[:, None]) / 2)
     apart = stirred.mean - calm.mean
@@ -122,75 +128,12 @@ def _doubt(model: "Model", u: Array, history: "History | None", free: Array) -> 
     return np.fmin(doubt, _LARGEST)
 
 
-class _FreeRun:
-    """The cloud without a disturbance, for which one particle is exact."""
+def _calibrated(strays: Array, size: Array) -> tuple[float, Array]:
+    """How many times a pilot's noise makes the outputs stray by `size`, and the variance (outputs,) it gives them.
 
-    count = 1
-
-    def __init__(self, free: Array) -> None:
-        self.free = free
-
-    def step(self, row: int) -> Array:
-        return self.free[row : row + 1]
-
-    def keep(self, survivors: np.ndarray) -> None:
-        """A single particle always survives."""
-
-
-class _Cloud:
-    """Copies of a model, whose fed-back outputs get standard normal noise times `mixing` (outputs, outputs)."""
-
-    def __init__(
-        self, model: "Model", start: Array, u: Array, count: int, mixing: Array, rng: np.random.Generator
-    ) -> None:
-        self.model, self.u, self.count, self.mixing, self.rng = model, u, count, mixing, rng
-        self.states = np.repeat(start[None], count, axis=0)
-
-    def step(self, row: int) -> Array:
-        """(particles, outputs). This is `Model.step` without its copy of all the states."""
-        from neuroevo.network import kernels
-
-        # In opposite pairs, so that chance does not move the mean between measurements.
-        half = self.rng.standard_normal((-(-self.count // 2), len(self.mixing))) @ self.mixing
-        disturbance = np.vstack([half, -half])[: self.count]
-        return kernels.step(*self.model.compiled, self.states, self.u[row : row + 1], disturbance)
-
-    def keep(self, survivors: np.ndarray) -> None:
-        self.states = self.states[survivors]
-
-
-def _calibrated(pilot: _Cloud, free: Array, size: Array) -> tuple[float, Array]:
-    """How many times the pilot's noise makes the outputs stray by `size`, and the variance (outputs,) it gives them.
-
-    Feedback may magnify noise a thousandfold, or not at all, so only a run can tell.
+    Feedback may magnify noise a thousandfold, or not at all, so only a run can tell. `strays` is how far that of the
+    pilot lay from the free run: (rows, particles, outputs).
     """
-    effect = np.mean([(pilot.step(row) - free[row]) ** 2 for row in range(min(len(free), _PILOT_ROWS))], axis=(0, 1))
+    effect = np.mean(strays**2, axis=(0, 1))
     factor = _FED_BACK / max(np.max(effect / size**2), _PILOT_SIZE**4)
     return np.sqrt(factor), factor * effect
-
-
-def _filter(
-    cloud: _Cloud | _FreeRun, y: Array, variance: Array, fitted: drift.Drift, known: Array, rng: np.random.Generator
-) -> _Run:
-    """The bootstrap filter on `cloud`, to whose outputs a drift with this `variance` (rows, outputs) adds.
-
-    That drift is linear and Gaussian, so each particle tracks it exactly. A sharp sensor therefore needs no more
-    particles than a noisy one. The variance returned is a reading's, except where the noise is `known`.
-    """
-    weights, tracker = Weights(cloud.count), drift.Tracker(fitted.memory, cloud.count)
-    means, variances = np.empty((2, *y.shape))
-    log_likelihoods = np.zeros(len(y))
-    for row, size in enumerate(np.sqrt(variance)):
-        if weights.ess < cloud.count / 2:
-            survivors = universal(weights.values, cloud.count, rng)
-            cloud.keep(survivors)
-            tracker.mean = tracker.mean[survivors]
-            weights.level()
-        outputs = cloud.step(row)
-        tracker.wait(1, size)
-        if not np.isnan(y[row]).all():
-            log_likelihoods[row] = weights.multiply(tracker.read(y[row] - outputs, fitted.noise).sum(axis=1))
-        outputs, shares = outputs + size * tracker.mean, weights.values / weights.total
-        means[row] = shares @ outputs
-        variances[row] = shares @ (outputs - means[row]) ** 2 + size**2 * tracker.variance
-    return _Run(means, variances + np.isnan(known) * fitted.noise**2, log_likelihoods.cumsum())

@@ -34,7 +34,7 @@ class Weights:
         That is -inf if no weight is left, and NaN if a factor is NaN or +inf. The weights then stay as
         they were.
         """
-        log_mean, total, ess = _multiply(self.logs, log_factors, self.values, self.total)
+        log_mean, total, ess = multiply_weights(self.logs, log_factors, self.values, self.total)
         if math.isfinite(log_mean):
             self.total, self.ess = total, ess
         return log_mean
@@ -53,7 +53,7 @@ def _in_order(bits: np.int64) -> np.int64:
 
 
 @compiled
-def _multiply(logs: Array, log_factors: Array, values: Array, before: float) -> tuple[float, float, float]:
+def multiply_weights(logs: Array, log_factors: Array, values: Array, before: float) -> tuple[float, float, float]:
     # A maximum of integers vectorises. One of floats does so only if NaN is ruled out.
     highest = _in_order(np.float64(-np.inf).view(np.int64))
     faults = 0
@@ -113,11 +113,11 @@ def roulette(weights: Array, count: int, rng: np.random.Generator) -> Indices:
 
 def universal(weights: Array, count: int, rng: np.random.Generator) -> Indices:
     """Stochastic universal sampling, or systematic resampling: one spin, with evenly spaced pointers."""
-    return _universal(weights, count, rng.random())
+    return spun(weights, count, rng.random())
 
 
 @compiled
-def _universal(weights: Array, count: int, spin: float) -> Indices:
+def spun(weights: Array, count: int, spin: float) -> Indices:
     # Walking pointers and weights together mispredicts a branch a particle. Instead, each individual marks
     # the first pointer beyond its slot as its successor's, and a running maximum fills the gaps.
     last = len(weights) - 1
