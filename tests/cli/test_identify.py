@@ -18,7 +18,7 @@ import sqlalchemy as sql
 import neuroevo as ne
 from neuroevo.cli import main
 from neuroevo.data.options import Options
-from neuroevo.identification.settings import Settings
+from neuroevo.identification.settings import OPTIONS
 
 OUT = Path("neuroevo-out")
 
@@ -30,7 +30,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_every_option_of_the_api_is_an_option_of_the_command():
-    api = {field.name for each in (Settings, Options) for field in dataclasses.fields(each)}
+    api = {field.name for field in dataclasses.fields(Options)} | set(OPTIONS)
     api |= set(inspect.signature(ne.read).parameters)
     assert api - {parameter.name for parameter in main.commands["identify"].params} == {"path", "options", "executor"}
 
