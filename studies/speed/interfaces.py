@@ -2,9 +2,11 @@
 
 import argparse
 import functools
+import re
 import subprocess
 import sys
 import tempfile
+import urllib.request
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -26,6 +28,16 @@ Calls = Iterator[tuple[str, Callable[[], Any]]]
 def command(line: str, folder: Path) -> Callable[[], Any]:
     words = [Path(sys.executable).with_name("neuroevo"), *line.split()]
     return functools.partial(subprocess.run, words, cwd=folder, capture_output=True, check=True)
+
+
+def dashboard(folder: Path) -> None:
+    words = [Path(sys.executable).with_name("neuroevo"), "dashboard", folder, "--port", "0"]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            address = re.search(r"http://\S+/", server.stderr.readline())[0]
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{address}api/studies").read()
+        finally:
+            server.kill()
 
 
 def calls(folder: Path, rows: int, inputs: int, outputs: int, seed: int) -> Calls:
@@ -88,6 +100,7 @@ def research(folder: Path, scale: int, seed: int) -> Calls:
     yield "compare", lambda: ne.compare(["duffing"], recipes="thesis", seeds=scale, storage=storage, **tiny)
     yield "compare, on the finished runs", lambda: ne.compare(storage=storage)
     yield "neuroevo compare, on the finished runs", command("compare --out grid", folder)
+    yield "neuroevo dashboard, to its list of studies", lambda: dashboard(storage.parent)
     yield "rank_tests", lambda: ne.rank_tests(pd.DataFrame(rng.random((6 * scale, 9))))
     study = optuna.create_study(sampler=ne.Sampler("qiea", seed=seed))
     yield "Sampler", lambda: study.optimize(lambda t: sum(t.suggest_float(x, 0, 1) for x in "abcdef"), 100 * scale)
@@ -96,6 +109,9 @@ def research(folder: Path, scale: int, seed: int) -> Calls:
     bell = filtering.EvolutionaryFilter(lambda x: -np.square(x).sum(axis=1), [(-5, 5)] * 5, seed=seed)
     yield "EvolutionaryFilter", lambda: bell.run(1_000 * scale)
     yield "testing.check_optimizer", lambda: testing.check_optimizer("qiea", genes=5 * scale)
+    yield "testing.check_selector", lambda: testing.check_selector(f"random:candidates={10 * scale}")
+    yield "testing.check_dataset", lambda: testing.check_dataset("duffing" if scale == 1 else "wiener-hammerstein")
+    yield "testing.check_exporter", lambda: testing.check_exporter("c" if scale == 1 else "fmu")
 
 
 def main() -> None:
