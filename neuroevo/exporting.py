@@ -10,7 +10,7 @@ from typing import Any
 from neuroevo import registry
 from neuroevo.errors import InputError
 from neuroevo.files import replacing
-from neuroevo.network.model import Model
+from neuroevo.model.model import Model
 
 
 def export(model: Model, format: str, out: str | os.PathLike[str], name: str = "model") -> list[Path]:

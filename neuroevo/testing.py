@@ -20,7 +20,7 @@ import numpy as np
 import neuroevo as ne
 from neuroevo import exporting, registry
 from neuroevo.arrays import Array, State
-from neuroevo.network.member import to_arrays
+from neuroevo.model.member import to_arrays
 from neuroevo.search import steppers
 
 _COSTS: dict[str, Callable[[Array], Array]] = {

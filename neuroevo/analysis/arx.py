@@ -11,7 +11,7 @@ import numpy as np
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.record import Segment, count_rows, with_warmups
-from neuroevo.network.simd import kernel
+from neuroevo.numerics.simd import kernel
 
 ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 DEAD_TIMES = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 160, 192)

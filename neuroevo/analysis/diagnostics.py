@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.network.bands import deviations
-from neuroevo.network.model import Model
+from neuroevo.model.bands import deviations
+from neuroevo.model.model import Model
 
 _Z = deviations(0.99)
 

@@ -12,7 +12,7 @@ from neuroevo.analysis.runs import LEVEL, FreeRun, inputs_of, judged_split
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.record import Segment
-from neuroevo.network.model import Model
+from neuroevo.model.model import Model
 
 Runs = Mapping[str, Sequence[FreeRun]]
 Figures = dict[tuple[str, ...], Figure]

@@ -10,8 +10,8 @@ from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.record import Segment
 from neuroevo.errors import NeuroevoWarning
-from neuroevo.network.bands import half_width
-from neuroevo.network.model import Model
+from neuroevo.model.bands import half_width
+from neuroevo.model.model import Model
 
 LEVEL = 0.9
 _MEMORY = 200_000  # Rows of history. Under measured feedback a member forgets older ones, which only cost time.

@@ -11,8 +11,8 @@ import numpy as np
 from neuroevo.arrays import Array
 from neuroevo.filtering import drift
 from neuroevo.filtering.weights import multiply_weights, spun
-from neuroevo.network import kernels
-from neuroevo.network.simd import kernel
+from neuroevo.model import kernels
+from neuroevo.numerics.simd import kernel
 
 _ROWS = 1_000  # At a time, since compiled code does not hear Ctrl-C.
 

@@ -9,10 +9,10 @@ from neuroevo.arrays import Array
 from neuroevo.errors import InputError, whole_number
 from neuroevo.filtering import drift
 from neuroevo.filtering.checks import Seed, floats, generator
-from neuroevo.network.bands import deviations
+from neuroevo.model.bands import deviations
 
 if TYPE_CHECKING:
-    from neuroevo.network.model import History, Model
+    from neuroevo.model.model import History, Model
 
 _FED_BACK = 0.95
 """The most of an output's drift, in variance, that the fed-back noise explains. The rest keeps the particles alive."""

@@ -9,7 +9,7 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 from neuroevo.data import scaling
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.record import count_rows
-from neuroevo.network.problem import Scoring
+from neuroevo.estimation.problem import Scoring
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from neuroevo.analysis import dashboard
 from neuroevo.analysis.studies import searched, storage_of
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
+from neuroevo.estimation.problem import Problem, Selection
+from neuroevo.estimation.separation import Separation
 from neuroevo.identification import identity
 from neuroevo.identification.result import Result
 from neuroevo.identification.settings import Settings
-from neuroevo.network.problem import Problem, Selection
-from neuroevo.network.separation import Separation
 from neuroevo.search.journal import Checkpoint, Journal
 from neuroevo.search.store import Store
 

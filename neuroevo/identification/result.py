@@ -17,12 +17,12 @@ from neuroevo.analysis.studies import trial_values
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.names import Names, as_names, match_columns
+from neuroevo.estimation.dead_time import built_in
+from neuroevo.estimation.problem import Problem, Selection
 from neuroevo.files import replacing
 from neuroevo.identification.settings import OPTIONS, Settings
-from neuroevo.network.bands import residual_quantiles
-from neuroevo.network.dead_time import built_in
-from neuroevo.network.model import Model
-from neuroevo.network.problem import Problem, Selection
+from neuroevo.model.bands import residual_quantiles
+from neuroevo.model.model import Model
 
 _DRAWN = 8
 """The outputs, and the inputs, that get figures unless others are asked for."""

@@ -7,10 +7,10 @@ import numpy as np
 
 from neuroevo.arrays import Array
 from neuroevo.errors import InputError
+from neuroevo.estimation.problem import Problem
 from neuroevo.identification.searching import StageSearch
 from neuroevo.identification.settings import build
-from neuroevo.network.member import Member
-from neuroevo.network.problem import Problem
+from neuroevo.model.member import Member
 from neuroevo.search.loop import Stepper
 from neuroevo.search.steppers import CandidateSearch, GeneSearch
 

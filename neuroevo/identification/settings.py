@@ -17,9 +17,9 @@ from optuna.samplers import BaseSampler
 from neuroevo import registry
 from neuroevo.data.dataset import Dataset
 from neuroevo.errors import InputError, unknown, whole_number
+from neuroevo.estimation.reservoir import LIMITS
 from neuroevo.identification import recipes
 from neuroevo.identification.behaviour import describe
-from neuroevo.network.reservoir import LIMITS
 from neuroevo.search import workers
 from neuroevo.search.optimizer import Optimizer, check_option_names
 

@@ -13,12 +13,12 @@ from threadpoolctl import threadpool_limits
 
 from neuroevo.data.dataset import Dataset
 from neuroevo.errors import InputError
+from neuroevo.estimation.problem import Problem, Selection
 from neuroevo.identification import identity, records
 from neuroevo.identification.result import Result, model_of
 from neuroevo.identification.searching import StageSearch
 from neuroevo.identification.selector import SelectorContext
 from neuroevo.identification.settings import Settings, build, find_selector, resolve
-from neuroevo.network.problem import Problem, Selection
 from neuroevo.search.journal import Checkpoint
 from neuroevo.search.space import Space
 from neuroevo.search.steppers import ParameterSearch, SamplerSearch, Task

@@ -135,7 +135,7 @@ def test_without_the_bar_nothing_is_printed(unbroken, capfd):
 
 def test_only_a_run_that_compiles_says_so(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    command = [sys.executable, "-c", "from neuroevo.network import simd; simd.padded(1, 1)"]
+    command = [sys.executable, "-c", "from neuroevo.numerics import simd; simd.padded(1, 1)"]
     first, second = (subprocess.run(command, capture_output=True, text=True, check=True) for _ in range(2))
     assert first.stderr.count("Compiling") == 1
     assert first.stdout == second.stdout == second.stderr == ""

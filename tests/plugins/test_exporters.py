@@ -12,7 +12,7 @@ from fmpy.validation import validate_fmu
 import neuroevo as ne
 import plain
 from neuroevo import testing
-from neuroevo.network.dead_time import built_in
+from neuroevo.estimation.dead_time import built_in
 
 STRICT = ["cc", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Werror"]
 ODD = {"inputs": ('a*/ "??/\\\n%s$x', "<é>&\x001"), "outputs": ("<é>&\\x001", "温度 '9")}

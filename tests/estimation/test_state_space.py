@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import neuroevo as ne
-from neuroevo.network import dead_time, reservoir
+from neuroevo.estimation import dead_time, reservoir
 
 SHAPES = [(1, 0, 1, 1), (3, 5, 1, 1), (4, 8, 2, 3), (9, 17, 3, 2)]
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.network.member import Member
-from neuroevo.network.runs import held
+from neuroevo.estimation.runs import held
+from neuroevo.model.member import Member
 
 Delays = tuple[tuple[int, int], ...]
 """Pairs of an input's position and a number of rows."""

@@ -5,11 +5,6 @@ import plain
 
 
 @pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
-@pytest.fixture
 def model(rng):
     return plain.random_model(rng)
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuroevo.arrays import Array, State
-from neuroevo.network import kernels
-from neuroevo.network.simd import padded, unfilled
+from neuroevo.model import kernels
+from neuroevo.numerics.simd import padded, unfilled
 
 BLOCK_ROWS = 16_384
 """A run holds this many states at a time."""

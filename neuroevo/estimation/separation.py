@@ -3,8 +3,8 @@
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.network.member import Member
-from neuroevo.network.problem import Problem
+from neuroevo.estimation.problem import Problem
+from neuroevo.model.member import Member
 
 _BLOCK = 4_096
 

@@ -4,7 +4,7 @@ from scipy.linalg import block_diag
 
 import neuroevo as ne
 import plain
-from neuroevo.network.spectrum import spectral_radius
+from neuroevo.numerics.spectrum import spectral_radius
 
 SIZES = [2, 5, 32, 33, 100]  # Up to 32 a matrix is only squared, and above that Arnoldi's method finishes.
 

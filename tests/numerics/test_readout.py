@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import plain
-from neuroevo.network.readout import Pseudoinverse, Ridge, add_gram, add_qr, symmetric
-from neuroevo.network.simd import padded
+from neuroevo.numerics.readout import Pseudoinverse, Ridge, add_gram, add_qr, symmetric
+from neuroevo.numerics.simd import padded
 
 
 def table(*columns):

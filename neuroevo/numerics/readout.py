@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.network.simd import LANES, TILE_VECTORS, copy_row, inner, kernel, load, multiply, splat, store, zeros
+from neuroevo.numerics.simd import LANES, TILE_VECTORS, copy_row, inner, kernel, load, multiply, splat, store, zeros
 
 _BLOCK = 128  # rows that stay in cache together
 _STRIP = TILE_VECTORS * LANES

@@ -14,8 +14,8 @@ from neuroevo.arrays import State
 from neuroevo.data.scaling import Scaling
 from neuroevo.errors import InputError
 from neuroevo.files import replacing
-from neuroevo.network import member
-from neuroevo.network.model import Model
+from neuroevo.model import member
+from neuroevo.model.model import Model
 
 FORMAT = 1
 MAX_BYTES = 2**31

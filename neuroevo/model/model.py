@@ -13,13 +13,13 @@ import numpy as np
 from neuroevo.arrays import Array
 from neuroevo.data.scaling import Scaling
 from neuroevo.errors import InputError, NeuroevoWarning, whole_number
-from neuroevo.network import kernels
-from neuroevo.network.bands import LEVELS, Bands, half_width, normal_quantiles
-from neuroevo.network.columns import matrix_of, rows_of, table_like
-from neuroevo.network.member import Member, settled
-from neuroevo.network.prediction import ahead
-from neuroevo.network.simd import zeros
-from neuroevo.network.stepping import ModelStepper
+from neuroevo.model import kernels
+from neuroevo.model.bands import LEVELS, Bands, half_width, normal_quantiles
+from neuroevo.model.columns import matrix_of, rows_of, table_like
+from neuroevo.model.member import Member, settled
+from neuroevo.model.prediction import ahead
+from neuroevo.model.stepping import ModelStepper
+from neuroevo.numerics.simd import zeros
 
 _LONG = 50_000  # rows
 History = tuple[Any, Any]
@@ -203,13 +203,13 @@ class Model:
         It is in the data's units and sample time. `order` reduces it to at most that many states. Where there are
         several states of rest, it takes the one near the end of `history`.
         """
-        from neuroevo.network.linearization import linearize
+        from neuroevo.model.linearization import linearize
 
         return linearize(self, u0, order, history)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an .npz file for `load_model`. An older file stays whole until the new one is."""
-        from neuroevo.network.model_file import save
+        from neuroevo.model.model_file import save
 
         save(self, path)
 

@@ -11,11 +11,11 @@ from neuroevo.arrays import Array, State
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.record import count_rows
 from neuroevo.data.scaling import Scaling
-from neuroevo.network import dead_time, reservoir, runs
-from neuroevo.network.member import Member, from_arrays, settled, to_arrays
-from neuroevo.network.readout import Pseudoinverse, Ridge
-from neuroevo.network.runs import ALWAYS_TRAINED, Piece, Run
-from neuroevo.network.simd import padded
+from neuroevo.estimation import dead_time, reservoir, runs
+from neuroevo.estimation.runs import ALWAYS_TRAINED, Piece, Run
+from neuroevo.model.member import Member, from_arrays, settled, to_arrays
+from neuroevo.numerics.readout import Pseudoinverse, Ridge
+from neuroevo.numerics.simd import padded
 
 
 @dataclass(frozen=True)

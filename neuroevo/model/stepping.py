@@ -7,11 +7,11 @@ import numpy as np
 
 from neuroevo.arrays import Array
 from neuroevo.errors import InputError
-from neuroevo.network import kernels
-from neuroevo.network.columns import rows_of
+from neuroevo.model import kernels
+from neuroevo.model.columns import rows_of
 
 if TYPE_CHECKING:
-    from neuroevo.network.model import History, Model
+    from neuroevo.model.model import History, Model
 
 
 class ModelStepper:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import neuroevo as ne
-from neuroevo.network import model_file
+from neuroevo.model import model_file
 
 
 @pytest.fixture

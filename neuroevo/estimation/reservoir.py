@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.network.dead_time import shift_register
-from neuroevo.network.member import Member
-from neuroevo.network.spectrum import spectral_radius
+from neuroevo.estimation.dead_time import shift_register
+from neuroevo.model.member import Member
+from neuroevo.numerics.spectrum import spectral_radius
 
 LIMITS = {"units": (1, 2_000), "density": (1e-6, 1), "leak_rate": (1e-6, 1)}
 """The values that a hyperparameter can take. The others are any number from zero up."""

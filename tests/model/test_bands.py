@@ -6,8 +6,8 @@ import pytest
 import neuroevo as ne
 import plain
 from neuroevo.data import scaling
+from neuroevo.estimation.problem import Scoring
 from neuroevo.identification.result import model_of
-from neuroevo.network.problem import Scoring
 
 NOISES = {
     "normal": lambda rng, shape: rng.normal(size=shape),

@@ -7,7 +7,7 @@ import pytest
 
 import neuroevo as ne
 import plain
-from neuroevo.network.member import BLOCK_ROWS
+from neuroevo.model.member import BLOCK_ROWS
 
 
 def expected_run(model, u, history):
@@ -22,7 +22,7 @@ def test_a_simulation_is_the_weighted_mean_of_the_members(model, u, history):
 def test_members_that_run_side_by_side_give_the_same_bits(model, u, y, history, monkeypatch):
     model = replace(model, members=model.members * 9, shares=np.tile(model.shares, (9, 1)) / 9)
     in_turn = model.simulate(u, history), model.predict(u, y, 3, history)
-    monkeypatch.setattr("neuroevo.network.model._LONG", 1)
+    monkeypatch.setattr("neuroevo.model.model._LONG", 1)
     np.testing.assert_array_equal((model.simulate(u, history), model.predict(u, y, 3, history)), in_turn)
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.network.member import Member
-from neuroevo.network.readout import add_gram, symmetric
-from neuroevo.network.simd import LANES, copy_row, inner, kernel, load, multiply, padded, store, tanh, zeros
+from neuroevo.model.member import Member
+from neuroevo.numerics.readout import add_gram, symmetric
+from neuroevo.numerics.simd import LANES, copy_row, inner, kernel, load, multiply, padded, store, tanh, zeros
 
 _BLOCK = 128
 _STATE_LIMIT = 1e9

@@ -3,7 +3,7 @@
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.network.simd import copy_row, dot, inner, kernel, multiply, padded, zeros
+from neuroevo.numerics.simd import copy_row, dot, inner, kernel, multiply, padded, zeros
 
 _BASIS = 24  # Arnoldi vectors
 _SQUARINGS = 50  # Gelfand's formula at the power 2**50 is exact to rounding.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import plain
-from neuroevo.network.member import BLOCK_ROWS
+from neuroevo.model.member import BLOCK_ROWS
 
 SHAPES = {
     "one unit": {"units": 1, "inputs": 1, "outputs": 1},

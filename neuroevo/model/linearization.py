@@ -11,11 +11,11 @@ import scipy.signal
 
 from neuroevo.arrays import Array
 from neuroevo.errors import InputError, NeuroevoWarning, whole_number
-from neuroevo.network.columns import rows_of
-from neuroevo.network.member import Member
+from neuroevo.model.columns import rows_of
+from neuroevo.model.member import Member
 
 if TYPE_CHECKING:
-    from neuroevo.network.model import History, Model
+    from neuroevo.model.model import History, Model
 
 _NEWTON_STEPS = 20
 _AT_REST = 1e-7

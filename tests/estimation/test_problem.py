@@ -7,7 +7,7 @@ import pytest
 import neuroevo as ne
 import plain
 from neuroevo.data import scaling
-from neuroevo.network.problem import Scoring
+from neuroevo.estimation.problem import Scoring
 
 THESIS = Scoring(scaling.unit_range)
 HYPERPARAMETERS = {

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import neuroevo as ne
-from neuroevo.network.simd import LANES, multiply, padded
+from neuroevo.numerics.simd import LANES, multiply, padded
 
 
 @pytest.mark.parametrize("transposed", [False, True])

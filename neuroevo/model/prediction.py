@@ -3,8 +3,8 @@
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.network import kernels
-from neuroevo.network.member import Member
+from neuroevo.model import kernels
+from neuroevo.model.member import Member
 
 _BATCH = 240  # runs whose states stay in cache together
 

@@ -8,7 +8,7 @@ are numbers, and the member's own where they are NaN.
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.network.simd import (
+from neuroevo.numerics.simd import (
     LANES,
     TILE_ROWS,
     brief,

@@ -1,0 +1,1 @@
+"""Fit members to the estimation rows, and score them on rows left out."""

@@ -1,0 +1,1 @@
+"""The model: its members, bands, stepping, linearization and file."""

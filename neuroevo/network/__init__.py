@@ -1,1 +1,0 @@
-"""Reservoirs, their compiled kernels and readouts, and the model."""

@@ -1,0 +1,1 @@
+"""Vector kernels, least squares and the spectral radius."""
