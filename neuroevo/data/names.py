@@ -17,20 +17,31 @@ def as_names(names: object) -> list[str]:
     return [] if names is None else [str(names)]
 
 
+def unit_in(label: str) -> str:
+    """The unit in brackets at the end of a label, or an empty string."""
+    match = UNIT.search(label)
+    return match[1] if match else ""
+
+
+def without_unit(label: str) -> str:
+    return UNIT.sub("", label)
+
+
 def _plain(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def _bare(name: str) -> str:
-    return _plain(UNIT.sub("", name))
+    return _plain(without_unit(name))
 
 
 def candidates(name: str, labels: Sequence[str]) -> list[int]:
     """The positions of the `labels` that fit `name` best.
 
-    The exact spelling wins, then any case and spacing, then a label that only adds a unit in brackets.
+    The exact spelling wins, also where the label adds a unit in brackets: `t` is `t [s]`, and not `T [°C]`.
+    Then any case and spacing will do.
     """
-    for wanted, spell in ((name, str), (_plain(name), _plain), (_plain(name), _bare)):
+    for wanted, spell in ((name, str), (name, without_unit), (_plain(name), _plain), (_plain(name), _bare)):
         if found := [i for i, label in enumerate(labels) if spell(label) == wanted]:
             return found
     return []
