@@ -9,7 +9,7 @@ import click
 
 import neuroevo as ne
 from neuroevo.cli.options import given, out_option
-from neuroevo.cli.output import check_writable
+from neuroevo.cli.output import check_writable, making_room
 from neuroevo.cli.searching import DATA, budget_options, cluster, data_options, load_data
 from neuroevo.cli.terminal import say, say_notes, say_table
 from neuroevo.text import number, percent, without_passwords
@@ -50,9 +50,9 @@ def command(source: tuple[str, ...], out: Path, as_json: bool, scheduler: str | 
     say_notes(data.notes)
     with cluster(scheduler) as executor:
         result = ne.identify(data, executor=executor, **{"storage": studies} | given(options))
-    out.mkdir(parents=True, exist_ok=True)
-    result.model.save(model)
-    result.report(report, click.get_current_context().meta["typed"])
+    with making_room(model, report, data.fingerprint()):
+        result.model.save(model)
+        result.report(report, click.get_current_context().meta["typed"])
     _summarise(result, err=as_json)
     say(f"Model:  {model}", as_json)
     say(f"Report: {report}", as_json)

@@ -65,9 +65,31 @@ def test_the_command_in_the_report_resumes_the_same_studies(identify, run):
     ("test", "split", "rows"), [("0.5", "test", 200), ("0", "validation", 100), ("b.csv", "test", 380)]
 )
 def test_the_test_is_a_share_or_a_file(identify, test, split, rows):
-    shutil.copy("log.csv", "b.csv")
+    Path("b.csv").write_text(Path("log.csv").read_text().replace(",-", ",+"))
     verdict = json.loads(identify("--test", test, "--json").stdout)["verdicts"]["y"]
     assert (verdict["split"], verdict["rows"]) == (split, rows)
+
+
+def test_a_renamed_copy_is_no_test(identify):
+    shutil.copy("log.csv", "b.csv")
+    assert "same values" in identify("--test", "b.csv", code=2).stderr
+
+
+def test_a_model_of_other_data_is_kept(identify):
+    def kept():
+        return {path.read_bytes() for path in OUT.glob("earlier/*/*")}
+
+    identify()
+    assert "is kept" not in identify("--seed", 1).stderr and not kept()
+    first = {(OUT / name).read_bytes() for name in ("model.npz", "report.html")}
+    said = identify("--test", 0.3).stderr
+    assert kept() == first and str(next(OUT.glob("earlier/*"))) in said
+    identify()
+    identify("--test", 0.3)
+    assert len(list(OUT.glob("earlier/*"))) == 2
+    (OUT / "model.npz").write_bytes(b"saved by another program")
+    identify("--test", 0.3)
+    assert b"saved by another program" in kept()
 
 
 def test_notes_are_plain_lines(identify):
@@ -144,7 +166,7 @@ def test_no_message_shows_a_password(run, words, url):
 def test_no_file_holds_the_password_of_a_real_database(identify):
     url = os.environ["NEUROEVO_TEST_POSTGRES"]
     shown = identify(f"--storage={url}", "--json")
-    assert {path.name for path in OUT.iterdir()} == {"model.npz", "report.html"}
+    assert {path.name for path in OUT.glob("[!.]*")} == {"model.npz", "report.html"}
     assert json.loads(shown.stdout)["studies"]["stage1"] in optuna.get_all_study_names(url)
     assert ":***@" in (OUT / "report.html").read_text()
     for content in (shown.output_bytes, *(path.read_bytes() for path in OUT.iterdir())):
