@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from neuroevo.arrays import Array
+from neuroevo.data.copies import check_test_is_new
 from neuroevo.data.limits import MIN_TRAIN_ROWS, MIN_VALIDATION_ROWS, check_limit
 from neuroevo.data.options import option
 from neuroevo.data.record import count_rows, with_warmups
@@ -65,6 +66,7 @@ def check_segments(data: "Dataset") -> None:
         for test in tests.get(s.record, ()):
             if s.first < test.stop and test.start < s.stop:
                 raise InputError(f"{s} or its warm-up uses rows of the test {test}. Keep them apart.")
+    check_test_is_new(data)
     for name, least in (("train", MIN_TRAIN_ROWS), ("validation", MIN_VALIDATION_ROWS)):
         segments = getattr(data, name)
         rows = count_rows(segments)

@@ -87,8 +87,9 @@ def test_frames_name_their_columns_and_are_matched_by_name():
 
 
 def test_columns_match_whatever_their_case_spacing_and_unit():
-    assert match_columns(["x", " Flow  rate", "T [K]", "t"], ["T", "flow_rate", "x"]) == [3, 1, 0]
+    assert match_columns(["x", " Flow  rate", "T [K]", "t"], ["T", "flow_rate", "x"]) == [2, 1, 0]
     assert match_columns(["x", "T [K]"], ["T"]) == [1]
+    assert match_columns(["T [degC]", "t [s]"], ["t", "T"]) == [1, 0]
     assert match_columns(range(2), ["u1", "u2"]) == [0, 1]
     with pytest.raises(ne.InputError, match=r"fits 'AB' .* and 'ab'"):
         match_columns(["AB", "ab"], ["Ab"])
@@ -170,6 +171,25 @@ def test_bad_data_is_refused_with_its_cause(changes, message):
 def test_a_split_made_by_hand_is_checked(test, message):
     with pytest.raises(ne.InputError, match=message):
         dataclasses.replace(build(U, Y), test=(ne.Segment(*test),))
+
+
+@pytest.mark.parametrize(("fitted", "tested"), [np.s_[:, :], np.s_[:, 250:], np.s_[:150, :], np.s_[:300, 200:350]])
+def test_test_rows_that_were_fitted_are_refused(fitted, tested):
+    y = with_value(Y, np.s_[::7], np.nan)
+    with pytest.raises(ne.InputError, match=r"record 2 .* same values .* record 1"):
+        build(U[fitted], y[fitted], test=(U[tested], y[tested]))
+
+
+def test_a_periodic_simulation_without_noise_repeats_itself_and_is_no_copy():
+    u, y = np.tile(U[:50], (8, 1)), np.tile(Y[:50], (8, 1))
+    assert build(u, y).test and build(u[:300], y[:300], test=(u[300:], y[300:])).test
+    with pytest.raises(ne.InputError, match="same values"):
+        build(u, y, test=(u, y))
+
+
+def test_experiments_may_share_their_start_or_their_input():
+    assert build(U, Y, test=(U, Y + 0.5)).test
+    assert build(U, Y, test=(np.r_[U[:100], -U[100:]], np.r_[Y[:100], -Y[100:]])).test
 
 
 def test_too_many_rows_are_refused_before_they_are_copied():

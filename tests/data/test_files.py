@@ -133,6 +133,13 @@ def test_a_missing_output_stays_missing(read, cell, missing):
     assert "missing in 1 row" in data.notes[-1]
 
 
+def test_a_fault_code_in_a_switch_is_missing(read):
+    switch = np.arange(80) // 10 % 2
+    data = read(FRAME.assign(**{"Valve pos": np.where(np.arange(80) == 15, -999, switch)}).to_csv())
+    np.testing.assert_array_equal(data.records[0].u[:, 0], switch)
+    assert read(FRAME.assign(**{"Valve pos": 999.9 * switch}).to_csv()).records[0].u.max() == 999.9
+
+
 def test_a_fault_code_can_be_kept(read):
     assert read(with_cell(40, 2, "-9999"), missing="").records[0].y[40] == -9999
 

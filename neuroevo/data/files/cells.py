@@ -122,9 +122,9 @@ def measurements(column: Column, table: Table, options: Options) -> Array:
     coded = np.isin(values, FAULT_CODES)
     if as_names(options.missing) or not coded.any():
         return values
-    # A set point that steps to 999.9 has few levels, and a real reading has neighbours.
+    # A real reading has neighbours. A signal with one other level may be a set point that steps to 999.9.
     levels = np.unique(values[~coded & ~np.isnan(values)])
-    for code in np.unique(values[coded]) if len(levels) >= 10 else ():
+    for code in np.unique(values[coded]) if len(levels) >= 2 else ():
         if max(levels[0] - code, code - levels[-1]) > max(levels[-1] - levels[0], abs(code) / 2):
             table.notes.append(
                 f"Column {column.label!r} holds {code:g}, far from its other values, in "
