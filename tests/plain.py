@@ -82,6 +82,15 @@ def random_member(rng, units=13, inputs=2, outputs=2, linear=0, spectral_radius=
     )
 
 
+def slow_member(poles, clamp=20.0):
+    """Lags of gain 1 side by side, all driven by the first input. Both outputs are their mean."""
+    poles = np.array(poles)
+    count = len(poles)
+    weights = np.hstack([np.diag(poles), np.outer(1 - poles, np.eye(5)[0])])
+    readout = np.hstack([np.full((2, count), 1 / count), np.zeros((2, 3))])
+    return ne.Member(weights, np.ones(count), np.ones(count, bool), readout, np.outer([-clamp, clamp], [1, 1]))
+
+
 def random_model(rng, **fields):
     """Two inputs to two outputs, by three members of different sizes and kinds."""
     usual = {

@@ -8,11 +8,13 @@ import numpy as np
 
 from neuroevo.arrays import Array, State
 from neuroevo.model import kernels
+from neuroevo.model.rest import STRETCH, fixed_point
 from neuroevo.numerics.simd import padded, unfilled
 
 BLOCK_ROWS = 16_384
 """A run holds this many states at a time."""
-_REST_STEPS = 2_000
+_HOLDS = (32, 64, 128, 256, 512, 1024)  # steps
+_STOPPED = 1e-9  # The largest change of a state over one hold.
 _STORED = ("weights", "leak", "linear", "readout", "clamp")
 
 
@@ -104,22 +106,44 @@ class Member:
     def rest(self, u: Array, settle: int) -> tuple[Array, Array]:
         """The state that the input `u` (1, inputs) settles to, and how far each output was still moving.
 
-        A jump from the zero state can throw a member off the ground that it knows, for good. So it first sits at the
-        origin for `settle` steps, and takes as many to move to `u`. An integrator has no rest and only runs off to its
-        clamp, so it stays at the origin.
+        1. A jump from the zero state can throw a member off the ground that it knows, for good. So it first sits at
+           the origin for `settle` steps, and takes as many to move to `u`.
+        2. It holds `u` for about 2,000 steps, or until it stops, as most members do.
+        3. If an output is then at its clamp, as an integrator's is, there is no rest, and it stays at the origin.
+        4. If it still moves, `fixed_point` follows it to the end. Where that is no rest within the clamps, as for a
+           slow integrator or a limit cycle, it stays where step 2 left it.
         """
-        origin, steps = self.zero_state(), 32
+        origin = self.zero_state()
         self.run(origin, np.zeros((settle, self.inputs)), np.zeros((settle, self.outputs)))
         state = origin.copy()
         self.run(state, np.arange(settle)[:, None] / max(settle, 1) * u)
-        while steps < _REST_STEPS:
-            before = state.copy()
-            y = self.run(state, u.repeat(steps, axis=0))[-1]
-            if np.abs(state - before).max() < 1e-9:
+
+        for steps in _HOLDS:
+            before = state[0].copy()
+            self.run(state, u.repeat(steps, axis=0))
+            if stopped := np.abs(state - before).max() < _STOPPED:
                 break
-            steps *= 2
-        clamped = (y <= self.clamp[0]) | (y >= self.clamp[1])
-        return origin if clamped.any() else state, np.where(clamped, np.inf, np.abs(y - before[0, self.fed_back]))
+        if (clamped := self._clamped(state[0])).any():
+            return origin, np.where(clamped, np.inf, np.abs(state[0] - before)[self.fed_back])
+
+        end = state[0]
+        if not stopped:
+            end, found = fixed_point(functools.partial(self._after, u.repeat(STRETCH, axis=0)), end, self.fed_back)
+            if found and not self._clamped(end).any():
+                state[0] = end
+                return state, np.zeros(self.outputs)
+        return state, np.where(self._clamped(end), np.inf, np.abs(end - before)[self.fed_back])
+
+    def _after(self, u: Array, start: Array) -> Array:
+        """The state (width,) after a free run on `u` from `start`, which is left as it was."""
+        state = self.zero_state()
+        state[0] = start
+        self.run(state, u)
+        return state[0]
+
+    def _clamped(self, state: Array) -> np.ndarray:
+        y = state[self.fed_back]
+        return (y <= self.clamp[0]) | (y >= self.clamp[1])
 
 
 def _plain(values: Array) -> Array:
