@@ -72,7 +72,7 @@ def linearize(model: "Model", u0: Any, order: int | None, history: "History | No
         a, b, c, d = _reduced(blocks, b, c, d, order, max(part.radius for part in parts))
     per_input, per_output = 1 / model.input_scaling.span, model.output_scaling.span[:, None]
     return scipy.signal.StateSpace(
-        a, b * per_input, per_output * c, per_output * d * per_input, dt=model.sample_time or 1.0
+        a, b * per_input, per_output * c, per_output * d * per_input, dt=model.sample_time or True
     )
 
 

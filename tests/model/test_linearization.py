@@ -34,6 +34,10 @@ def test_it_equals_finite_differences(model, u):
     np.testing.assert_allclose(response(system, u), expected, atol=1e-7)
 
 
+def test_an_unknown_sample_time_stays_unspecified(model):
+    assert model.linearize(U0).dt is True
+
+
 def test_a_reduction_keeps_the_gain_and_nears_the_whole_with_its_order(model, u):
     systems = [model.linearize(U0, order) for order in (2, 6, 14, 1_000, None)]
     assert [len(system.A) for system in systems[:3]] == [2, 6, 14]

@@ -16,6 +16,7 @@ from neuroevo.estimation.dead_time import built_in
 
 STRICT = ["cc", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Werror"]
 ODD = {"inputs": ('a*/ "??/\\\n%s$x', "<é>&\x001"), "outputs": ("<é>&\\x001", "温度 '9")}
+pytestmark = pytest.mark.filterwarnings("ignore:The model has no sample time")
 
 
 def compiled(folder):
@@ -82,6 +83,28 @@ def test_it_matches_simulate_for_both_recipes_and_every_kind_of_member(format, r
     u = rng.uniform(-1, 1, (10_000, 2))
     ne.export(model, format, tmp_path, "plant")
     np.testing.assert_allclose(run(tmp_path, model, u), model.free_run(u, None)[0], rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize(("format", "run"), [("c", run_c), ("fmu", run_fmu)])
+def test_slow_members_start_where_they_do_in_python(format, run, rng, tmp_path):
+    lags, tank = plain.slow_member([0.5, 1 - 1 / 3_000, 1 - 1e-5]), plain.random_member(rng, 4, leak=1e-5)
+    reservoir = plain.random_member(rng, 40, leak=1e-3)
+    integrator = dataclasses.replace(plain.slow_member([1.0]), weights=np.array([[1, 1e-4, 0, 0, 0, 0]]))
+    members = (lags, tank, reservoir, integrator)
+    model = plain.random_model(rng, members=members, shares=np.full((4, 2), 0.25), sample_time=1.0)
+    u = np.tile([4.0, 1.0], (5, 1))
+    ne.export(model, format, tmp_path, "plant")
+    np.testing.assert_allclose(run(tmp_path, model, u), model.free_run(u, None)[0], rtol=0, atol=1e-9)
+
+
+def test_an_fmu_without_a_sample_time_claims_none_and_takes_a_sample_each_step(model, rng, tmp_path):
+    with pytest.warns(ne.NeuroevoWarning, match="no sample time"):
+        (path,) = ne.export(dataclasses.replace(model, sample_time=None), "fmu", tmp_path, "plant")
+    described, u = fmpy.read_model_description(path), rng.uniform(-1, 1, (20, 2))
+    assert described.defaultExperiment is None and not described.coSimulation.canHandleVariableCommunicationStepSize
+    for period in (0.25, 60):
+        found = run_fmu(tmp_path, dataclasses.replace(model, sample_time=period), u)
+        np.testing.assert_allclose(found, model.free_run(u, None)[0], rtol=0, atol=1e-9)
 
 
 def test_c_starts_from_a_history_with_missing_outputs(model, rng, tmp_path):

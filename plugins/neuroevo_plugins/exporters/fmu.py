@@ -18,17 +18,23 @@ import neuroevo as ne
 from neuroevo_plugins.exporters import c
 
 _PLATFORMS = {"linux": ("linux", "so"), "darwin": ("darwin", "dylib"), "win32": ("win", "dll")}
+_UNTIMED = (
+    "The model has no sample time, so the FMU takes one sample in each communication step. "
+    "Make that step the time between the rows of the log."
+)
 
 
 def export(model: ne.Model, name: str) -> dict[str, bytes]:
     sources = c.export(model, name)
     guid = str(uuid.UUID(bytes=hashlib.sha256("".join(sources.values()).encode()).digest()[:16]))
-    period, starts = float(model.sample_time or 1), model.input_range.mean(axis=0).tolist()
-    fields = {"guid": guid, "period": period, "start_inputs": ", ".join(map(repr, starts))}
+    if not model.sample_time:
+        warnings.warn(f"{_UNTIMED} Or identify it again with its sample time.", ne.NeuroevoWarning, stacklevel=3)
+    starts = model.input_range.mean(axis=0).tolist()
+    fields = {"guid": guid, "start_inputs": ", ".join(map(repr, starts))}
     sources[f"{name}_fmu.c"] = c.filled("fmu.c.in", name, **fields)
     units = [file for file in sources if file.endswith(".c")]
     files = {
-        "modelDescription.xml": _description(model, name, guid, period, starts, units),
+        "modelDescription.xml": _description(model, name, guid, starts, units),
         **{f"sources/{file}": text.encode() for file, text in sources.items()},
         **_binary(name, sources, units),
     }
@@ -41,12 +47,14 @@ def export(model: ne.Model, name: str) -> dict[str, bytes]:
     return {f"{name}.fmu": packed.getvalue()}
 
 
-def _description(model: ne.Model, name: str, guid: str, period: float, starts: list[float], files: list[str]) -> bytes:
+def _description(model: ne.Model, name: str, guid: str, starts: list[float], files: list[str]) -> bytes:
     root = Element("fmiModelDescription", fmiVersion="2.0", modelName=name, guid=guid, generationTool="neuroevo")
-    able = ("canHandleVariableCommunicationStepSize", "canNotUseMemoryManagementFunctions", "canGetAndSetFMUstate")
-    listed = SubElement(
-        SubElement(root, "CoSimulation", dict.fromkeys(able, "true"), modelIdentifier=name), "SourceFiles"
-    )
+    abilities = {
+        "canHandleVariableCommunicationStepSize": "true" if model.sample_time else "false",
+        "canNotUseMemoryManagementFunctions": "true",
+        "canGetAndSetFMUstate": "true",
+    }
+    listed = SubElement(SubElement(root, "CoSimulation", abilities, modelIdentifier=name), "SourceFiles")
     for file in files:
         SubElement(listed, "File", name=file)
     columns = (*model.inputs, *model.outputs)
@@ -54,7 +62,10 @@ def _description(model: ne.Model, name: str, guid: str, period: float, starts: l
     if units:
         SubElement(root, "UnitDefinitions").extend(Element("Unit", name=unit) for unit in sorted(set(units.values())))
     SubElement(SubElement(root, "LogCategories"), "Category", name="logStatusError")
-    SubElement(root, "DefaultExperiment", startTime="0", stopTime=repr(100 * period), stepSize=repr(period))
+    if period := float(model.sample_time or 0):
+        SubElement(root, "DefaultExperiment", startTime="0", stopTime=repr(100 * period), stepSize=repr(period))
+    else:
+        root.set("description", _UNTIMED)
     variables, structure = SubElement(root, "ModelVariables"), SubElement(root, "ModelStructure")
     outputs, initial = SubElement(structure, "Outputs"), SubElement(structure, "InitialUnknowns")
     taken: set[str] = set()
