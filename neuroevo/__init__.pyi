@@ -7,6 +7,10 @@ from .comparison.results import Comparison as Comparison
 from .data.dataset import Dataset as Dataset
 from .data.dataset import Record as Record
 from .data.dataset import Segment as Segment
+from .data.files.table import Sheet as Sheet
+from .data.files.table import Table as Table
+from .data.files.table import check_size as check_size
+from .data.files.table import decoding as decoding
 from .data.reading import Recording as Recording
 from .data.reading import read as read
 from .data.reading import read_records as read_records

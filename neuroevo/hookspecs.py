@@ -30,3 +30,9 @@ def neuroevo_datasets() -> dict[str, object]:
 def neuroevo_exporters() -> dict[str, object]:
     """Functions from a `neuroevo.Model` and a name to files: a dict from each file's name to its text or bytes."""
     raise NotImplementedError
+
+
+@hookspec
+def neuroevo_readers() -> dict[str, object]:
+    """Functions from a path and its first bytes to `neuroevo.Table`s or `neuroevo.Sheet`s, or None if not theirs."""
+    raise NotImplementedError

@@ -119,7 +119,7 @@ def names(kind: str) -> list[str]:
 
 
 def find(kind: str, name: str) -> Any:
-    """The optimizer, selector, dataset function or exporter called `name`."""
+    """The optimizer, selector, dataset function, exporter or reader called `name`."""
     if callable(name):
         raise InputError(f"There is no {kind} {name!r}. Give it a name with ne.register, and pass that name.")
     if name not in names(kind):

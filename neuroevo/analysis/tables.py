@@ -28,8 +28,22 @@ def write_csv(columns: Sequence[tuple[str, Any]], path: Path | None) -> None:
         file.flush()
 
 
+def with_offsets(stamps: Any, offsets: Any) -> Any:
+    """Date-times in UTC as the local times that are `offsets` ahead, spelled as in `2024-05-01 12:00:00+02:00`."""
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    minutes, index = np.unique(offsets // np.timedelta64(1, "m"), return_inverse=True)
+    spelled = [f"{'-' if each < 0 else '+'}{abs(each) // 60:02}:{abs(each) % 60:02}" for each in minutes]
+    local = pa.array(_cells(stamps + offsets)).cast(pa.string())
+    return pc.binary_join_element_wise(local, pa.array(spelled).take(index), "")
+
+
 def _cells(values: Any) -> Any:
     """Text that stays text, and date-times without fractions of a second if none has one, for a spreadsheet."""
+    if not hasattr(values, "dtype"):  # Arrow's own, which `with_offsets` spelled.
+        return values
     if values.dtype.kind in "OU":
         return [_as_text(value) if isinstance(value, str) else None for value in values]
     if values.dtype.kind == "M" and (values == (whole := values.astype("datetime64[s]"))).all():

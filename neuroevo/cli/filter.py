@@ -37,7 +37,7 @@ def command(noise: dict[str, Any], **options: Any) -> None:
         raise unknown("output", name, outputs)
     if not any(record.observed.any() for record in job.log.records):
         raise ne.InputError(
-            f"{options['file']} has no measurement of {list(outputs)}. Name its columns so, or use `neuroevo simulate`."
+            f"{job.source} has no measurement of {list(outputs)}. Name its columns so, or use `neuroevo simulate`."
         )
 
     def estimates(u: Any, y: Any, history: Any) -> list[Any]:

@@ -14,6 +14,8 @@ from neuroevo.cli.searching import DATA, budget_options, cluster, data_options, 
 from neuroevo.cli.terminal import say, say_notes, say_table
 from neuroevo.text import number, percent, without_passwords
 
+DOUBT = "The result is wrong if"
+
 
 class _Recorded(click.Command):
     """A command that keeps its arguments as they were typed, for the report."""
@@ -36,8 +38,9 @@ class _Recorded(click.Command):
 def command(source: tuple[str, ...], out: Path, as_json: bool, scheduler: str | None, **options: Any) -> None:
     """Find a simulator, and report whether to trust it.
 
-    SOURCE is a dataset's name, or one or more files that are each an experiment. After an interruption, the
-    same command goes on where it stopped.
+    SOURCE is a dataset's name, or one or more files that are each an experiment, or that each have some of the
+    signals. `neuroevo inspect` helps to choose columns. After an interruption, the same command goes on where it
+    stopped.
 
     \b
       neuroevo identify stirred-tank
@@ -47,12 +50,13 @@ def command(source: tuple[str, ...], out: Path, as_json: bool, scheduler: str | 
     for path in (model, report, studies):
         check_writable(path, source + options["test"])
     data = load_data(source, given({name: options.pop(name) for name in DATA}))
-    say_notes(data.notes)
+    say_notes(note for note in data.notes if DOUBT not in note)  # Those came as warnings.
     with cluster(scheduler) as executor:
         result = ne.identify(data, executor=executor, **{"storage": studies} | given(options))
     with making_room(model, report, data.fingerprint()):
         result.model.save(model)
         result.report(report, click.get_current_context().meta["typed"])
+    say(_extent(data), as_json)
     _summarise(result, err=as_json)
     say(f"Model:  {model}", as_json)
     say(f"Report: {report}", as_json)
@@ -68,6 +72,17 @@ def command(source: tuple[str, ...], out: Path, as_json: bool, scheduler: str | 
             "report": str(report),
         }
         click.echo(json.dumps(summary))
+
+
+def _extent(data: "ne.Dataset") -> str:
+    """The rows, the sample time and the duration, which show at a glance whether the clock was read rightly."""
+    from neuroevo.data.extent import extent
+
+    rows = [len(record.u) for record in data.records]
+    said = extent(rows, data.sample_time)
+    if data.sample_time is None:
+        return f"{said} For a file, --sample-time gives it."
+    return f"{said} If that is wrong, give --time-unit." if any("--time-unit" in note for note in data.notes) else said
 
 
 def _summarise(result: "ne.Result", err: bool) -> None:

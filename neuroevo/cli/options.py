@@ -41,6 +41,18 @@ def assignments(context: click.Context, option: click.Parameter, texts: tuple[st
     return {name: value_of(value) for name, _, value in pairs}
 
 
+def _row_range(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int | None, ...] | None:
+    if text is None:
+        return None
+    ends = text.split(":")
+    if len(ends) != 2 or not all(end.isdecimal() for end in filter(None, ends)):
+        raise click.BadParameter("Write it as FIRST:END, such as 1000:5000 or 1000:.")
+    return tuple(int(end) if end else None for end in ends)
+
+
+time_option = click.option(
+    "--time", metavar="COL", help="The time column, if the one that is found is wrong. 'none' takes rows as they stand."
+)
 file_options = together(
     click.option("--separator", metavar="CHAR", help="Between cells: a character, 'tab' or 'space'."),
     click.option("--decimal", metavar="CHAR", help="The decimal mark, '.' or ','."),
@@ -48,8 +60,17 @@ file_options = together(
     click.option("--header", type=int, metavar="ROW", help="The row of names, from 1; 0 for none."),
     click.option("--sheet", metavar="NAME", help="A workbook's sheet, by name or by number from 1."),
     click.option("--date-order", metavar="ORDER", help="dmy, mdy or ymd, for dates such as 01/02/03."),
+    click.option("--time-format", metavar="CODES", help="How times are spelled, as for strptime: '%j/%Y %Hh%M'."),
+    click.option("--time-zone", metavar="NAME", help="Of date-times without an offset, such as Europe/Berlin."),
     click.option("--time-unit", metavar="UNIT", help="Of a numeric time: ns, us, ms, s, min, h or d."),
     click.option("--missing", multiple=True, metavar="CELL", help="What stands for no measurement."),
     click.option("--max-gap", type=float, metavar="SECONDS", help="The longest gap to bridge."),
+    click.option(
+        "--tag-column", multiple=True, metavar="COL", help="With one reading a row: what names its signal; repeatable."
+    ),
+    click.option("--value-column", metavar="COL", help="With one reading a row: what holds its value."),
+    click.option("--start", metavar="TIME", help="The first time to read: '2024-03-01 06:00', or a number."),
+    click.option("--stop", metavar="TIME", help="The last time to read."),
+    click.option("--rows", metavar="FIRST:END", callback=_row_range, help="The rows to read, from 0, without END."),
 )
 """The fields of `neuroevo.data.options.Options`, which settle what a file leaves open."""

@@ -7,14 +7,14 @@ from typing import Any
 import click
 
 import neuroevo as ne
-from neuroevo.analysis.tables import write_csv
-from neuroevo.cli.options import file_options, given, together
+from neuroevo.analysis.tables import with_offsets, write_csv
+from neuroevo.cli.options import file_options, given, time_option, together
 from neuroevo.cli.output import check_writable
 from neuroevo.cli.terminal import say_notes
 
 recording_options = together(
     click.argument("model_file", metavar="MODEL"),
-    click.argument("file"),
+    click.argument("files", metavar="FILE...", nargs=-1, required=True),
     click.option("--out", type=click.Path(path_type=Path), help="The CSV file to write, instead of stdout."),
     click.option(
         "--history",
@@ -23,24 +23,47 @@ recording_options = together(
         metavar="ROWS",
         help="Let the measured outputs of this many first rows set the state. By default it starts at rest.",
     ),
-    click.option("--time", metavar="COL", help="The time column, if it is not named as in the training log."),
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="NAME=COL",
+        help="The file's column for an input or output that the model calls NAME; repeatable.",
+    ),
+    time_option,
     file_options,
 )
+
+
+def _renaming(text: str, names: tuple[str, ...]) -> tuple[str, str]:
+    """The model's name and the file's in NAME=COL. Either may hold an equals sign itself."""
+    for name in sorted(names, key=len, reverse=True):
+        if text.startswith(f"{name}="):
+            return name, text.removeprefix(f"{name}=")
+    raise click.BadParameter(f"Write it as NAME=COL, with a NAME among {list(names)}.", param_hint="--column")
 
 
 class Job:
     """A model, and the records to run it on. It takes the values of `recording_options`."""
 
     def __init__(
-        self, model_file: str, file: str, out: Path | None, history: int, measured: bool = False, **options: Any
+        self,
+        model_file: str,
+        files: tuple[str, ...],
+        out: Path | None,
+        history: int,
+        columns: tuple[str, ...],
+        measured: bool = False,
+        **options: Any,
     ) -> None:
         if out:
-            check_writable(out, (model_file, file))
+            check_writable(out, (model_file, *files))
         self.model = model = ne.load_model(model_file)
-        reading: dict[str, Any] = {"time": model.time, "sample_time": model.sample_time} | given(options)
-        self.log = ne.read_records(file, model.inputs, model.outputs if history or measured else None, **reading)
-        self.out, self.history = out, history
-        say_notes(self.log.notes)
+        self.out, self.history, self.source = out, history, " and ".join(files)
+        renamed = dict(_renaming(text, (*model.inputs, *model.outputs)) for text in columns)
+        outputs = model.outputs if history or measured or renamed.keys() - model.inputs else ()
+        self.log = ne.read_records(files, model, outputs, columns=renamed, **given(options))
+        say_notes(note for note in self.log.notes if note not in self.log.doubts)  # Those came as warnings.
         for record in self.log.records if history else ():
             if len(record.u) <= history:
                 raise ne.InputError(
@@ -48,7 +71,7 @@ class Job:
                 )
             if not record.observed[:history].any():
                 raise ne.InputError(
-                    f"--history needs measured outputs, and {file} has none in its first {history:,} rows. "
+                    f"--history needs measured outputs, and {self.source} has none in its first {history:,} rows. "
                     "Add the model's output columns, or leave the option out."
                 )
 
@@ -66,6 +89,8 @@ class Job:
             for i, name in enumerate(self.model.outputs)
             for part, suffix in enumerate(("", "_low", "_high")[: len(values)])
         ]
+        if log.offsets:
+            stamps = with_offsets(stamps, np.concatenate([offsets[rows:] for offsets in log.offsets]))
         if log.time or not np.array_equal(stamps, np.arange(len(stamps))):
             columns.insert(0, (log.time or "row", stamps))
         write_csv(columns, self.out)

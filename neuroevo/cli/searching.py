@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import neuroevo as ne
-from neuroevo.cli.options import assignments, file_options, together
+from neuroevo.cli.options import assignments, file_options, time_option, together
 from neuroevo.text import value_of
 
 _CONNECT_SECONDS = 10
@@ -29,12 +29,12 @@ def _keywords(flag: str, help: str) -> Any:
 data_options = together(
     click.option("--input", "inputs", multiple=True, metavar="COL", help="By name or number; repeatable."),
     click.option("--output", "outputs", multiple=True, metavar="COL", help="By name or number; repeatable."),
-    click.option("--time", metavar="COL", help="The time column, by which rows are sorted and spaced."),
+    time_option,
     click.option(
         "--sample-time",
         type=float,
         metavar="SECONDS",
-        help="With --time, resample to this. Without, the time between rows.",
+        help="Resample to this. Where the file does not tell, the time between its rows.",
     ),
     click.option(
         "--test",

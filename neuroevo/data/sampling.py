@@ -1,5 +1,6 @@
-"""Bring a stretch of logged rows onto an even grid of times."""
+"""Sample a stretch of logged signals at even times."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,18 +11,42 @@ from neuroevo.data.record import Record
 
 SAME_RATE = 0.01
 """Sample times that differ by less than this share are one rate, told by two clocks."""
+NEIGHBOURS = 1.75
+"""Readings that are fewer steps apart have none missing between them."""
+SLACK = 1e-6
+"""Of a step, for rounding errors."""
+
+
+class Track(NamedTuple):
+    """One signal's `values` at `ticks`. An output that is logged on change says whether each `holds` until the next."""
+
+    ticks: Array
+    values: Array
+    holds: np.ndarray | None = None
+
+    def take(self, readings: slice) -> "Track":
+        return Track(self.ticks[readings], self.values[readings], None if self.holds is None else self.holds[readings])
+
+    def cut(self, first: float, last: float) -> "Track":
+        """The readings that bear on these ticks, which then count from `first`."""
+        start = max(0, int(np.searchsorted(self.ticks, first + SLACK)) - 1)
+        part = self.take(slice(start, np.searchsorted(self.ticks, last - SLACK) + 1))
+        return part._replace(ticks=part.ticks - first) if first else part
+
+    def until(self, last: float) -> "Track":
+        return self.take(slice(np.searchsorted(self.ticks, last + SLACK)))
+
+    def fills(self, grid: Array) -> bool:
+        return len(self.ticks) == len(grid) and np.array_equal(self.ticks, grid)
 
 
 class Stretch(NamedTuple):
-    """Rows without a long gap, which lie `ticks` (rows,) of `step` seconds after `start`.
-
-    `values` is (rows, signals), of which the first `inputs` are finite.
-    """
+    """`length` ticks of `step` seconds from `start`, without a long gap. The `inputs` come first."""
 
     start: float
     step: float
-    ticks: Array
-    values: Array
+    length: float
+    tracks: Sequence[Track]
     inputs: int
 
     def ratio(self, sample_time: float) -> float:
@@ -30,7 +55,7 @@ class Stretch(NamedTuple):
         return 1.0 if abs(ratio - 1) < SAME_RATE else ratio
 
     def rows(self, sample_time: float) -> int:
-        rows = int(self.ticks[-1] / self.ratio(sample_time) + 1e-6) + 1
+        rows = int(self.length / self.ratio(sample_time) + SLACK) + 1
         check_limit("rows", rows, f"At {sample_time:g} s a row, the record")
         return rows
 
@@ -40,57 +65,67 @@ class Stretch(NamedTuple):
     def sample(self, sample_time: float, estimation: int = 0) -> Record:
         """The record at `sample_time`. Its first `estimation` rows use nothing logged after them."""
         ratio = self.ratio(sample_time)
-        grid = ratio * np.arange(self.rows(sample_time), dtype=np.float64)
-        values = self._at(grid, ratio)
-        if values is not self.values and 0 < estimation < len(grid):
-            stop = np.searchsorted(self.ticks, grid[estimation - 1] + 1e-6)
-            known = self._replace(ticks=self.ticks[:stop], values=self.values[:stop])
-            values[:estimation] = known._at(grid[:estimation], ratio)
-        return Record(values[:, : self.inputs], values[:, self.inputs :])
+        grid = np.arange(self.rows(sample_time), dtype=np.float64)
+        grid *= ratio
+        sample = _decimate if ratio > 1 else place
+        columns = []
+        for i, track in enumerate(self.tracks):
+            if track.fills(grid):
+                columns.append(track.values)
+                continue
+            values = sample(track, grid, ratio, i < self.inputs)
+            if 0 < estimation < len(grid):
+                known = track.until(grid[estimation - 1])
+                values[:estimation] = sample(known, grid[:estimation], ratio, i < self.inputs)
+            columns.append(values)
+        return Record(_matrix(columns[: self.inputs], len(grid)), _matrix(columns[self.inputs :], len(grid)))
 
-    def _at(self, grid: Array, ratio: float) -> Array:
-        if np.array_equal(grid, self.ticks):
-            return self.values
-        sample = _decimate if ratio > 1 else _place
-        signals = enumerate(self.values.T)
-        return np.column_stack([sample(self.ticks, signal, grid, ratio, i < self.inputs) for i, signal in signals])
+
+def _matrix(columns: list[Array], rows: int) -> Array:
+    if len(columns) == 1:
+        return columns[0][:, None]
+    return np.column_stack(columns) if columns else np.empty((rows, 0))
 
 
-def _nearest(ticks: Array, grid: Array) -> np.ndarray:
+def _nearest(ticks: np.ndarray, grid: Array) -> np.ndarray:
     return np.rint(np.interp(grid, ticks, np.arange(len(ticks)))).astype(int)
 
 
-def _place(ticks: Array, signal: Array, grid: Array, ratio: float, is_input: bool) -> Array:
-    """Interpolate between neighbours. Across a hole, an input is held and an output is missing."""
-    ticks, signal = ticks[~np.isnan(signal)], signal[~np.isnan(signal)]
+def place(track: Track, grid: Array, ratio: float, is_input: bool) -> Array:
+    """Interpolate between neighbours. Elsewhere an input is held, and an output is missing unless it holds."""
+    ticks, values, holds = track
     if not len(ticks):
         return np.full(len(grid), np.nan)
-    before = np.searchsorted(ticks, grid + 1e-6) - 1
-    between = np.r_[np.diff(ticks), np.inf][before] < 1.75 * ratio
-    if is_input:
-        otherwise = signal[before]
-    else:
+    before = np.maximum(np.searchsorted(ticks, grid + SLACK) - 1, 0)
+    started = grid + SLACK > ticks[0]
+    between = started & (np.r_[np.diff(ticks), np.inf][before] < NEIGHBOURS * ratio)
+    otherwise = values[before]
+    if not is_input:
         nearest = _nearest(ticks, grid)
-        otherwise = np.where(np.abs(ticks[nearest] - grid) <= ratio / 2, signal[nearest], np.nan)
-    return np.where(between, np.interp(grid, ticks, signal), otherwise)
+        # Of two rows that are equally near, a reading goes to the later one alone.
+        lead = grid - ticks[nearest]
+        measured = np.where((lead > -ratio / 2) & (lead <= ratio / 2), values[nearest], np.nan)
+        otherwise = measured if holds is None else np.where(started & holds[before], otherwise, measured)
+    return np.where(between, np.interp(grid, ticks, values), otherwise)
 
 
-def _decimate(ticks: Array, signal: Array, grid: Array, ratio: float, is_input: bool) -> Array:
+def _decimate(track: Track, grid: Array, ratio: float, is_input: bool) -> Array:
     """Remove what is too fast for the grid, without delay, and sample the rest."""
     from scipy.signal import firwin, oaconvolve  # Most logs never need this slow import.
 
-    ticks, signal = ticks[~np.isnan(signal)], signal[~np.isnan(signal)]
-    if not len(ticks):
+    check_limit("rows", int(grid[-1] + ratio), "With its gaps filled, the log")
+    end = min(track.ticks[-1:].max(initial=0), grid[-1] + ratio)
+    fine = np.arange(np.ceil(max(grid[-1], end)) + 1)
+    placed = track.values if track.fills(fine) else place(track, fine, 1, is_input)
+    known = np.flatnonzero(~np.isnan(placed))
+    if not len(known):
         return np.full(len(grid), np.nan)
-    check_limit("rows", int(ticks[-1]), "With its gaps filled, the log")
-    fine = np.arange(np.ceil(max(grid[-1], ticks[-1])) + 1)
-    even = _place(ticks, signal, fine, 1, True) if is_input else np.interp(fine, ticks, signal)
+    even = np.interp(fine, known, placed[known])
     # This length puts the stop band's edge at about the grid's Nyquist frequency.
     half = min(int(8 * ratio), len(even))
     taps = firwin(2 * half + 1, 0.8 / ratio)
     # Without its offset, a constant signal stays exactly constant.
     smooth = even[0] + oaconvolve(np.pad(even - even[0], half, mode="symmetric"), taps, mode="valid")
     values = np.interp(grid, fine, smooth)
-    if not is_input:
-        values[np.abs(ticks[_nearest(ticks, grid)] - grid) > ratio / 2] = np.nan
+    values[np.abs(known[_nearest(known, grid)] - grid) > ratio / 2] = np.nan
     return values

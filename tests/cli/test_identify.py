@@ -92,6 +92,12 @@ def test_a_model_of_other_data_is_kept(identify):
     assert b"saved by another program" in kept()
 
 
+def test_the_summary_begins_with_the_rows_the_sample_time_and_the_duration(identify):
+    first = identify("--rows", "100:").stdout.splitlines()[0]
+    assert first.startswith("300 rows, 2 s apart, over 10 min.") and "--time-unit" in first
+    assert identify("--time", "none").stdout.startswith("400 rows, of unknown sample time")
+
+
 def test_notes_are_plain_lines(identify):
     assert "\nNote: Resampled from 2 s to 4 s" in "\n" + identify("--time", "t", "--sample-time", 4).stderr
 
@@ -102,6 +108,8 @@ def test_notes_are_plain_lines(identify):
         ("dufing", "Did you mean 'duffing'"),
         ("missing.csv --input u --output y", "missing.csv"),
         ("duffing --test 0.5", "comes with its columns and its split"),
+        ("log.csv", "neuroevo inspect"),
+        ("log.csv --input u --output y --rows 5", "FIRST:END"),
         ("log.csv --input v --output y", "'u'"),
         ("log.csv --input u --output y --test 2", "share"),
         ("duffing --optimizer qeia", "Did you mean 'qiea'"),

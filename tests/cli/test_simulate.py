@@ -97,3 +97,30 @@ def test_a_name_stays_text(identify, run, log, name, written):
     assert written.lstrip("'") in identify().stdout
     shown = run("simulate", MODEL, "log.csv").stdout
     assert list(pd.read_csv(io.StringIO(shown)))[-1] == written
+
+
+def test_an_offset_comes_back_as_it_went_in(simulate, log):
+    stamps = pd.to_datetime(log.t, unit="s", origin="2024-10-27 00:55", utc=True).dt.tz_convert("Europe/Berlin")
+    log.assign(t=stamps).to_csv("zoned.csv", index=False)
+    assert simulate("zoned.csv")[0].t.tolist() == stamps.astype(str).tolist()
+
+
+def test_a_doubt_is_printed_once(simulate, log):
+    log[["u"]].to_csv("bare.csv", index=False)
+    assert simulate("bare.csv")[1].count("The result is wrong if") == 1
+
+
+def test_a_renamed_column_can_be_named(run, simulate, log):
+    log.rename(columns={"u": "FV=101", "y": "LT"}).to_csv("renamed.csv", index=False)
+    assert "--column" in run("simulate", MODEL, "renamed.csv", code=2).stderr
+    renamed = simulate("renamed.csv", "--column", "u=FV=101", "--column", "y=LT", "--history", 9)[0]
+    assert renamed.equals(simulate("log.csv", "--history", 9)[0])
+    assert "NAME among" in run("simulate", MODEL, "renamed.csv", "--column", "v=LT", code=2).stderr
+
+
+def test_a_file_in_another_unit_is_converted(identify, run, log):
+    log.rename(columns={"u": "u [kPa]"}).to_csv("log.csv", index=False)
+    log.assign(u=log.u / 100).rename(columns={"u": "u [bar]"}).to_csv("bar.csv", index=False)
+    identify()
+    tables = [pd.read_csv(io.StringIO(run("simulate", MODEL, file).stdout)) for file in ("log.csv", "bar.csv")]
+    np.testing.assert_allclose(*tables, atol=1e-9)

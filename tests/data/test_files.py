@@ -69,13 +69,18 @@ SAVED = {
     "unfinished last line": "stamp," + HEADER + "\n" + re.sub("(?m)^(?=.)", "#7,", BODY) + "2024-0",
     "case and spacing": f"T,VALVE  POS ,t°c\n{BODY}",
     "index": FRAME.to_csv(),
+    "descriptions above the units": f"{HEADER}\n,Position of the valve,Wall\ns,%,°C\n{BODY}",
+    "units in the cells": re.sub(r"(?m),(.*),(.*)$", r",\1%,\2 °C", BODY).join([f"{HEADER}\n", ""]),
 }
 
 
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
-def test_every_way_of_saving_gives_the_bits_of_the_arrays(read, content):
-    assert read(content, time="t").fingerprint() == EXPECTED.fingerprint()
-    assert_values(read(content))
+@pytest.mark.parametrize("block", [300, 2**20])
+def test_every_way_of_saving_gives_the_bits_of_the_arrays(read, content, block, monkeypatch):
+    monkeypatch.setattr("neuroevo.data.files.text.BLOCK_BYTES", block)
+    for time in ("t", None):
+        assert read(content, time=time).fingerprint() == EXPECTED.fingerprint()
+    assert_values(read(content, time=False))
 
 
 @pytest.mark.parametrize("content", [BODY, "Rig 2\n" + BODY, CLEAN, BODY.replace(",", " \t "), CLEAN.replace(",", " ")])
@@ -125,7 +130,16 @@ def test_switches_are_zeros_and_ones(read):
 
 
 @pytest.mark.parametrize(
-    ("cell", "missing"), [("", None), ("N/A", None), ("#DIV/0!", None), ("-9999", None), ("Bad", "bad"), ("0.0", 0)]
+    ("cell", "missing"),
+    [
+        ("", None),
+        ("N/A", None),
+        ("#DIV/0!", None),
+        ("-9999", None),
+        ("I/O Timeout", None),
+        ("kaputt", "Kaputt"),
+        ("0.0", 0),
+    ],
 )
 def test_a_missing_output_stays_missing(read, cell, missing):
     data = read(with_cell(40, 2, cell), missing=missing)
@@ -168,13 +182,44 @@ def test_a_fault_code_can_be_kept(read):
         (HEADER, {}, "no rows"),
         ("", {}, "no rows"),
         (RNG.bytes(2000), {}, "not text"),
-        (b"\xd0\xcf\x11\xe0", {}, "old .* Excel"),
+        (b"\xd0\xcf\x11\xe0", {}, "damaged, or is no workbook"),
+        (b"<html><td>1</td></html>", {}, "nor a format that neuroevo knows"),
+        (b"%PDF-1.4\n1 0 obj", {}, "nor a format that neuroevo knows"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
 def test_a_bad_file_is_refused_with_its_cause(read, content, options, message):
     with pytest.raises(ne.InputError, match=message):
         read(content, **options)
+
+
+def test_a_fault_of_our_own_is_not_blamed_on_the_file(read, monkeypatch):
+    monkeypatch.setattr("neuroevo.data.files.layout.Layout.first_data", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        read(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("above", "header", "first"),
+    [
+        ("Sample interval: 250 ms\n", "", ""),
+        ("Model,X1\nSampling rate,4,Hz\n", "", ""),
+        ("# fs = 0.004 kHz\n", "", ""),
+        ("", ",Ts", ",0.25"),
+        ("", ",Start,Increment,\nVolt,Volt,-1e-2,2.5e-1", ""),
+    ],
+)
+def test_a_sample_time_that_the_file_states_is_used(read, above, header, first):
+    rows = FRAME.iloc[:, 1:].to_csv(index=False, header=False).replace("\n", f"{first}\n", 1)
+    data = read(f"{above}Valve pos,T °C{header}\n{rows}")
+    assert_values(data)
+    assert data.sample_time == 0.25
+
+
+def test_the_unit_is_not_a_description(read):
+    assert read(SAVED["descriptions above the units"]).units == {"Valve pos": "%", "T °C": "°C"}
+    assert read(SAVED["units in the cells"]).units == {"Valve pos": "%", "T °C": "°C"}
+    assert read(f"{HEADER}\n,Position of the valve,Wall\n{BODY}").units == {}
 
 
 def test_a_path_that_is_no_file_is_named(tmp_path):
@@ -184,8 +229,8 @@ def test_a_path_that_is_no_file_is_named(tmp_path):
 
 
 def test_a_long_file_is_read_in_blocks(read, monkeypatch):
-    monkeypatch.setattr("neuroevo.data.files.formats.HEAD_BYTES", 500)
-    monkeypatch.setattr("neuroevo.data.files.formats.BLOCK_CELLS", 50)
+    monkeypatch.setattr("neuroevo.data.files.text.HEAD_BYTES", 500)
+    monkeypatch.setattr("neuroevo.data.files.text.BLOCK_BYTES", 50)
     assert_values(read(SAVED["comments"]))
     for extra in ("4,0,", "4,0,0,0,"):
         with pytest.raises(ne.InputError, match=r"(Row|line) 43"):
@@ -233,9 +278,6 @@ def test_mat_variables_matrices_and_fields_are_columns(tmp_path):
             ne.read(path, name, "y")
     savemat(path, {"data": FRAME.to_numpy()})
     assert_values(ne.read(path, 2, 3))
-    path.write_bytes(b"MATLAB 7.3".ljust(124) + b"\0\2IM")
-    with pytest.raises(ne.InputError, match="-v7"):
-        ne.read(path, 2, 3)
 
 
 WRITERS = {
@@ -250,7 +292,7 @@ WRITERS = {
 def test_a_truncated_file_is_called_damaged(tmp_path, name):
     WRITERS[name](tmp_path / name)
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-200])
-    with pytest.raises(ne.InputError, match=f"{name} is damaged"):
+    with pytest.raises(ne.InputError, match=f"{name}: It is damaged"):
         ne.read(tmp_path / name, 2, 3)
 
 
@@ -277,7 +319,7 @@ def test_a_workbook_is_judged_by_its_unpacked_size(tmp_path, monkeypatch):
         ("heater_step", ("Q1", ["T1", "T2"], "Time"), 800, 1, [0, 20.9, 21.54]),
         ("solar_plant", ("Temperatur Sensor 1 [ °C]", "temperatur sensor 2", 1), 1440, 60, [17.1, 38.7]),
         ("pump_loop", ("Current", "Temperature", "datetime"), 1200, 1, [1.3302, 79.3366]),
-        ("tanks_trailing_comma", ("uEst", "yEst"), 1024, None, [3.2567, 5.205]),
+        ("tanks_trailing_comma", ("uEst", "yEst"), 1024, 4, [3.2567, 5.205]),
     ],
 )
 def test_real_logs(data_dir, file, columns, rows, sample_time, first):

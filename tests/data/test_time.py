@@ -48,12 +48,15 @@ def noted(data, words):
         "%a %b %d %H:%M:%S %Y",
         "%Y年%m月%d日 %H:%M",
         "%Y%m%d%H%M%S",
+        "%Y%m%d %H:%M",
+        "%Y%m%d_%H%M%S",
+        "%Y-%m-%d %H:%M:%S:000",
     ],
 )
 def test_dates_in_local_spellings(save, spelling):
     path = save(STAMPS.strftime(spelling))
     assert_clean(read(path), 1800)
-    np.testing.assert_array_equal(ne.read_records(path, "u", time="t").stamps[0], STAMPS)
+    np.testing.assert_array_equal(ne.read_records(path, "u", time="t", sample_time=1800).stamps[0], STAMPS)
 
 
 @pytest.mark.parametrize(
@@ -172,7 +175,7 @@ def test_a_long_gap_splits_the_record(save):
     assert len(read(path, max_gap=30).records) == 1
 
 
-@pytest.mark.parametrize("time", ["t", None])
+@pytest.mark.parametrize("time", ["t", False])
 def test_a_missing_input_is_held_briefly_and_else_splits_the_record(save, time):
     data = read(save(u=np.where((T < 2) | (T == 30) | (abs(T - 100) < 20), np.nan, U)), time=time)
     np.testing.assert_array_equal(data.records[0].u[:, 0], U[np.r_[2:30, 29, 31:81]])
@@ -215,8 +218,134 @@ def test_test_rows_do_not_leak_into_estimation_rows(save, t, sample_time):
     assert np.nanmean(b.y[stop:] - a.y[stop:]) > 90
 
 
-def test_without_a_time_column_the_sample_time_only_describes_the_rows(save):
-    assert_clean(read(save(), time=None, sample_time=5), 5)
+@pytest.mark.parametrize("label", ["t", "Time", "Zeit [s]", "time_s", "Test_Time(s)", "elapsed seconds", "time/s", "T"])
+def test_a_time_column_is_used_without_being_named(save, label):
+    assert_clean(read(save(T / 2, label=label, rows=np.s_[::-1]), time=None), 0.5)
+
+
+@pytest.mark.parametrize("label", ["T", "t1", "t [°C]", "index", "Residence time"])
+def test_a_temperature_or_an_index_is_no_time(save, label):
+    assert_clean(read(save(20 - 10 * np.exp(-T / 30), label=label), time=None), None)
+
+
+@pytest.mark.parametrize("off", [False, "none"])
+def test_the_time_can_be_turned_off(save, off):
+    path = save(RNG.normal(size=200))
+    with pytest.raises(ne.InputError, match=r"back and forth.*--time 'none'"):
+        read(path, time=None)
+    assert_clean(read(path, time=off), None)
+    assert_clean(read(path, time=off, sample_time=5), 5)
+
+
+@pytest.mark.parametrize(("t", "sample_time"), [(T, 5), (T, 0.1), (3150 + 20 * T, 0.02)])
+def test_a_sample_time_says_what_a_bare_counter_counts(save, t, sample_time):
+    data = read(save(t), time=None, sample_time=sample_time)
+    assert_clean(data, sample_time)
+    recording = ne.read_records(save(t), data)
+    np.testing.assert_array_equal(np.c_[recording.stamps[0], recording.records[0].u], np.c_[t, U])
+
+
+def test_a_bare_clock_beside_a_slower_sample_time_is_asked_about(save):
+    with pytest.raises(ne.InputError, match=r"--time 't'.* resample.*--time 'none'"):
+        read(save(T / 2), time=None, sample_time=2)
+
+
+def test_a_bare_clock_is_told_first(save):
+    assert (
+        "20 s apart" in (first := read(save(20 * T, rows=np.s_[::-1]), time=None).notes[0]) and "--time-unit" in first
+    )
+    assert_clean(read(save(20 * T, label="millis"), time=None), 0.02)
+
+
+def test_a_name_in_another_case_is_not_the_time(tmp_path):
+    frame = pd.DataFrame({"T [degC]": Y, "t [min]": T, "u": U})
+    frame.to_csv(tmp_path / "log.csv", index=False)
+    assert ne.read(tmp_path / "log.csv", "u", "T", time="t").sample_time == 60
+    frame.rename(columns={"t [min]": "Time [min]"}).to_csv(tmp_path / "log.csv", index=False)
+    assert ne.read_records(tmp_path / "log.csv", "u", time="t", sample_time=60).time == "Time [min]"
+
+
+def test_a_format_reads_any_other_spelling(save):
+    path = save(STAMPS.strftime("%j/%Y %Hh%M"))
+    with pytest.raises(ne.InputError, match="--time-format"):
+        read(path)
+    assert_clean(read(path, time_format="%j/%Y %Hh%M"), 1800)
+    with pytest.raises(ne.InputError, match=r"Row 2 .* does not fit"):
+        read(path, time_format="%Y")
+
+
+@pytest.mark.parametrize("day", ["2024-03-30 12:00", "2024-10-26 12:00"])
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d %H:%M", "%d.%m.%Y %H:%M %Z", "%Y-%m-%dT%H:%M:%S%z"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_daylight_saving_neither_invents_nor_loses_rows(save, day, spelling, order):
+    stamps = pd.date_range(day, periods=200, freq="10min", tz="Europe/Berlin")
+    path = save(stamps.strftime(spelling), rows=np.s_[::order])
+    assert_clean(read(path), 600)
+    recording = ne.read_records(path, "u", time="t", sample_time=600)
+    shown = recording.stamps[0] + (recording.offsets[0] if "%z" in spelling.lower() else np.timedelta64(0, "s"))
+    np.testing.assert_array_equal(shown, stamps.tz_localize(None))
+
+
+def test_a_zone_can_be_named(save):
+    stamps = pd.date_range("2024-09-07 12:00", periods=200, freq="10min", tz="America/Santiago")
+    assert_clean(read(save(stamps.tz_localize(None)), time_zone="America/Santiago"), 600)
+    with pytest.raises(ne.InputError, match=r"zones .*'XST', 'XDT'"):
+        read(save(STAMPS.strftime("%d.%m.%Y %H:%M ") + np.where(T < 99, "XST", "XDT")))
+
+
+def test_an_hour_without_rows_on_another_day_is_a_gap(save):
+    stamps = pd.date_range("2024-03-23 12:00", periods=200, freq="10min")
+    assert len(read(save(stamps, rows=np.r_[:84, 90:200])).records[0].u) == 200
+
+
+@pytest.mark.parametrize("start", [-0.0025, -0.0001, 0.0095])
+def test_times_cut_to_three_digits_invent_no_rows(save, start):
+    assert_clean(read(save([f"{x:.2E}" for x in 10 * start + 2.5e-4 * T])), 2.5e-4)
+
+
+@pytest.mark.parametrize(
+    ("t", "ends"),
+    [
+        (100 + T, {"start": 150, "stop": "249"}),
+        (T, {"rows": (50, 150)}),
+        (STAMPS, {"start": STAMPS[50], "stop": str(STAMPS[149])}),
+        (STAMPS.tz_localize("Asia/Tokyo"), {"start": STAMPS[50], "stop": STAMPS.tz_localize("Asia/Tokyo")[149]}),
+    ],
+)
+def test_a_range_of_times_or_rows_is_read(save, t, ends):
+    data = read(save(t), test=save(t, -U, name="test"), **ends)
+    np.testing.assert_array_equal(data.records[0].y[:, 0], Y[50:150])
+    assert len(data.records[1].y) == 200
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"start": 500}, "runs from 0.0 to 199.0"),
+        ({"start": "monday"}, "--start.* must be a number"),
+        ({"start": 5, "time": False}, "needs a time column"),
+        ({"rows": (300, None)}, "200 rows of data"),
+        ({"rows": 5}, "a first row and an end"),
+    ],
+)
+def test_a_range_that_cannot_be_read_is_refused(save, options, message):
+    with pytest.raises(ne.InputError, match=message):
+        read(save(), **options)
+
+
+def test_units_are_converted_between_files_and_for_a_model(save):
+    def in_unit(unit, factor):
+        path = save(u=factor * U, name=unit)
+        path.write_text(path.read_text().replace("t,u,", f"t,u [{unit}],"))
+        return path
+
+    data = read([in_unit("kPa", 100), in_unit("bar", 1)], test=0)
+    assert data.units == {"u": "kPa"} and noted(data, "from 'bar' to 'kPa'")
+    np.testing.assert_allclose(data.records[1].u, data.records[0].u)
+    for model in (data, ne.read(in_unit("kPa", 100), 2, 3)):
+        np.testing.assert_allclose(ne.read_records(in_unit("bar", 1), model).records[0].u, data.records[0].u)
+    with pytest.raises(ne.InputError, match="'u' is in 'mA' here, and is needed in 'kPa'"):
+        ne.read_records(in_unit("mA", 1), data)
 
 
 def test_several_files_are_experiments_at_the_slowest_rate(save):
@@ -263,7 +392,9 @@ def test_a_model_gets_a_slower_file_with_its_inputs_held(save):
 @pytest.mark.parametrize("cells", ["1.5\n2.25\n", "1,5\n2,25\n"])
 def test_a_sample_time_that_cannot_be_checked_is_noted(tmp_path, save, cells):
     (tmp_path / "u.csv").write_text(f"Valve pos\n{cells}")
-    recording = ne.read_records(tmp_path / "u.csv", "valve pos", time="t", sample_time=2)
+    with pytest.warns(ne.NeuroevoWarning, match=r"taken to be 2 s apart.* wrong if"):
+        recording = ne.read_records(tmp_path / "u.csv", "valve pos", time="t", sample_time=2)
     assert (recording.records[0].u.tolist(), recording.time) == ([[1.5], [2.25]], None)
     assert noted(recording, "taken to be 2 s apart")
-    assert noted(ne.read_records(save(), "u"), "sample time is not known")
+    with pytest.warns(ne.NeuroevoWarning, match="sample time is not known"):
+        ne.read_records(save(), "u")

@@ -1,4 +1,8 @@
-"""Read cells as numbers, exactly, however they are spelled."""
+"""Read cells as numbers, exactly, however they are spelled.
+
+An empty cell is no reading, and becomes NaN. A cell that says that the reading failed becomes `FAILED`. The two differ
+for a logger that writes only on change: the first leaves the last value standing, and the second ends it.
+"""
 
 import contextlib
 import re
@@ -9,16 +13,37 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from neuroevo.arrays import Array
-from neuroevo.data.files.table import Column, Table
+from neuroevo.data import units
+from neuroevo.data.files.frame import Column, Frame
 from neuroevo.data.names import as_names
 from neuroevo.data.options import Options, option
+from neuroevo.data.series import FAILED
 from neuroevo.errors import InputError
 
-MISSING = {"", "-", "--", "---", "–", "—", "?", "nan", "-nan", "nat", "na", "n/a", "<na>", "null", "none"}
+MISSING = {"", "-", "--", "---", "–", "—", "?", "nan", "-nan", "nat", "na", "n/a", "<na>", "null", "(null)", "none"}
 MISSING |= {"#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
+STATUS = re.compile(
+    r"(?i)^(?:(?:bad|uncertain|err|invalid|no good data|no data|no sample|no result|no value|not connect|\[-\d+\]).*"
+    r"|.*(?:fail|failed|failure|fault|error|time[ -]?out|off-?line|not found)"
+    r"|unavailable|unknown|undefined|missing|stale|doubtful|questionable|disconnected|shutdown|configure"
+    r"|pt created|intf shut|scan off|out of serv(?:ice)?|(?:over|under|out of)[ _-]?(?:range|flow|load)|[+-]?over|ovf)$"
+)
+"""What historians and instruments write in the place of a reading."""
 SWITCHES = {"true": "1", "false": "0", "on": "1", "off": "0"}
+STATES = {"open": "1", "closed": "0", "running": "1", "stopped": "0", "active": "1", "inactive": "0"}
+"""These count only in a column without numbers: among temperatures, `open` is a broken thermocouple."""
 FAULT_CODES = (-9999, -999.9, -999, -88.8, 888.8, 999.9, 9999)
 GROUPING = " '’\u00a0\u202f"
+MARK_SAMPLE = 2000
+STAMP = re.compile(
+    r"[^\t;|]*\d:\d\d(?:[.,:]?\d)*[^\t;|,]*"  # With a time of day.
+    r"|\d{1,4}([-./])\w{1,4}\1\d{1,4}"
+    r"|(?:\d\d?\.? [^\W\d]{3,}\.?|[^\W\d]{3,}\.? \d\d?,?) \d{4}"
+    r"|\d{8}[T_ -]\d{6}Z?"
+)
+"""A cell that looks like a date or a time."""
+COMPACT_DATE = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[T_ -]?([0-2]\d)([0-5]\d)([0-5]\d(?:\.\d+)?Z?))?$"
+WITH_UNIT = re.compile(r"([-+−]?[\d.,]*\d(?:[eE][-+]?\d+)?)\s*([^\d\s.,:+-]\S*)")
 
 
 def _spelling(decimal: str, thousands: str) -> str:
@@ -31,21 +56,32 @@ NUMBER = re.compile("|".join(SPELLINGS.values()))
 
 
 def is_number(cell: str) -> bool:
-    return bool(NUMBER.match(cell)) or cell.lower() in SWITCHES
+    return bool(NUMBER.match(cell)) or cell.lower() in SWITCHES or bool(_unit_of(cell))
 
 
-def is_text(cells: pa.ChunkedArray) -> bool:
-    return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+def is_missing(cell: str) -> bool:
+    return cell.lower() in MISSING
 
 
-def without_missing(cells: pa.ChunkedArray, words: Sequence[str] = ()) -> pa.ChunkedArray:
-    """Trimmed text, with a null for each way of writing that there is no value."""
-    cells = pc.utf8_trim_whitespace(cells)
-    absent = pc.ascii_lower(pa.array([*MISSING, *words]))
-    return pc.if_else(pc.is_in(pc.ascii_lower(cells), absent), None, cells)
+def _unit_of(cell: str) -> str:
+    """The unit in a cell such as `41.2%`."""
+    match = WITH_UNIT.fullmatch(cell)
+    return match[2] if match and units.is_known(match[2]) else ""
 
 
-def _proven_marks(cells: Iterable[str]) -> list[str]:
+def unit_in_cells(cells: pa.Array) -> str:
+    """The unit that a column's first number carries, if any."""
+    first = next(filter(is_number, texts(cells)), "") if cells.type == pa.string() else ""
+    return _unit_of(first)
+
+
+def texts(cells: pa.Array) -> list[str]:
+    """The cells that hold something, as text."""
+    spelled = (str(cell) for cell in cells.drop_null().to_pylist())
+    return [cell for cell in spelled if not is_missing(cell)]
+
+
+def proven_marks(cells: Iterable[str]) -> list[str]:
     """The decimal marks without which some cell is no number, the most needed first. 1,234 proves neither."""
     counts = dict.fromkeys(SPELLINGS, 0)
     for cell in cells:
@@ -55,80 +91,152 @@ def _proven_marks(cells: Iterable[str]) -> list[str]:
     return sorted(filter(counts.__getitem__, counts), key=lambda mark: -counts[mark])
 
 
-def _decimal_mark(column: Column, text: pa.ChunkedArray, table: Table) -> str:
-    marked = text.filter(pc.or_(pc.match_substring(text, "."), pc.match_substring(text, ",")))
-    sample = marked[:: len(marked) // 2000 + 1].to_pylist()
-    if own := _proven_marks(sample):
+def _sample(column: Column) -> dict[str, int]:
+    """Some of the cells that are still text, from all along the column, with the index of each."""
+    sample: dict[str, int] = {}
+    start = 0
+    for part in column.parts:
+        if part.type == pa.string():
+            stride = len(part) * len(column.parts) // MARK_SAMPLE + 1
+            marked = pc.indices_nonzero(pc.or_(pc.match_substring(part, "."), pc.match_substring(part, ",")))
+            indices = marked[:: stride if len(marked) > MARK_SAMPLE else 1]
+            for index, cell in zip(indices.to_pylist(), part.take(indices).to_pylist(), strict=True):
+                cell = cell.strip()
+                sample.setdefault(cell.removesuffix(_unit_of(cell)).strip(), start + index)
+        start += len(part)
+    return sample
+
+
+def _decimal_mark(column: Column, frame: Frame) -> str:
+    sample = _sample(column)
+    if own := proven_marks(sample):
         return own[0]
     unsure = next(filter(NUMBER.match, sample), None)
     if unsure is None:
         return "."
-    others = _proven_marks(cell for row in table.head for cell in row)
-    if len(others) == 1:
-        return others[0]
-    if "." in unsure and table.separator != ";":
+    if len(frame.marks) == 1:
+        return frame.marks[0]
+    if "." in unsure and frame.separator != ";":
         return "."
     raise column.error(
-        pc.index(text, unsure).as_py(),
+        sample[unsure],
         "whose mark could be for decimals or for thousands. "
         f"Give {option('decimal', '.')} or {option('decimal', ',')}.",
     )
 
 
-def _parse(column: Column, table: Table, options: Options) -> pa.ChunkedArray:
-    """Arrow rounds correctly, so a number gives the very float that Python's own parser would."""
-    text = without_missing(column.cells, as_names(options.missing))
-    mark = options.decimal or _decimal_mark(column, text, table)
-    thousands = "," if mark == "." else "."
-    if not pc.any(pc.match_substring(text, thousands)).as_py():
-        with contextlib.suppress(pa.ArrowInvalid):
-            return pc.cast(pc.replace_substring(text, mark, ".") if mark == "," else text, pa.float64())
-    text = pc.utf8_lower(text)
-    switch = pc.index_in(text, pa.array(list(SWITCHES)))
-    text = pc.coalesce(pc.take(pa.array(list(SWITCHES.values()), text.type), switch), text)
-    bad = pc.index(pc.match_substring_regex(text, SPELLINGS[mark]), False).as_py()
-    if bad >= 0:
-        if is_number(text[bad].as_py()):
-            raise column.error(bad, f"but the decimal mark is {mark!r}. Correct it, or give {option('decimal')}.")
-        raise column.error(bad, f"which is no number. Correct it, or list it in {option('missing')}.")
-    for old, new in ((f"[{thousands}{GROUPING}]", ""), (",", "."), ("−", "-"), ("d", "e")):
-        text = pc.replace_substring_regex(text, old, new)
-    return pc.cast(text, pa.float64())
+class _Speller:
+    """Turns the text of one column into numbers. It keeps the status words that it meets."""
+
+    def __init__(self, column: Column, frame: Frame, options: Options) -> None:
+        self.column = column
+        self.mark = options.decimal or _decimal_mark(column, frame)
+        self.thousands = "," if self.mark == "." else "."
+        self.absent = MISSING | {word.lower() for word in as_names(options.missing)}
+        first = column.parts[0][:MARK_SAMPLE]
+        self.unit = unit_in_cells(first)
+        self.words = SWITCHES if any(map(NUMBER.match, texts(first))) else SWITCHES | STATES
+        self.statuses: set[str] = set()
+
+    def parse(self, text: pa.Array, start: int) -> pa.Array:
+        """Arrow rounds correctly, so a number gives the very float that Python's own parser would."""
+        text = pc.utf8_trim_whitespace(text)
+        plain = pc.match_substring_regex(text, rf"^-?\d+(?:[{self.mark}]\d+)?(?:[eE][-+]?\d+)?$")
+        # The other cells are few, or else they repeat, so each spelling is looked at once.
+        others = pc.unique(text.filter(pc.invert(plain)))
+        respelled = [self._respell(cell) for cell in others.to_pylist()]
+        for cell, spelling in zip(others, respelled, strict=True):
+            if spelling == "":
+                raise self._error(start + pc.index(text, cell).as_py(), cell.as_py())
+        replacements = pa.array(respelled, pa.string()).take(pc.index_in(text, others))
+        text = pc.if_else(plain, pc.replace_substring(text, ",", "."), replacements)
+        return text.cast(pa.float64())
+
+    def _respell(self, cell: str) -> str | None:
+        """A cell as Arrow reads numbers, None for an empty one, or an empty string if it is no number."""
+        lower = cell.lower()
+        if not cell:
+            return None
+        if lower in self.absent:
+            return "nan"
+        if lower in self.words:
+            return self.words[lower]
+        number = cell.removesuffix(self.unit).strip()
+        if re.match(SPELLINGS[self.mark], number, re.ASCII):
+            digits = re.sub(f"[{self.thousands}{GROUPING}]", "", number.lower())
+            return digits.replace(",", ".").replace("−", "-").replace("d", "e")
+        if STATUS.match(cell):
+            self.statuses.add(cell)
+            return "nan"
+        return ""
+
+    def _error(self, index: int, cell: str) -> InputError:
+        if NUMBER.match(cell) and cell.isascii():
+            problem = f"but the decimal mark is {self.mark!r}. Correct it, or give {option('decimal')}."
+        elif _unit_of(cell):
+            problem = "whose unit is not that of the first rows. Convert it."
+        else:
+            problem = f"which is no number. Correct it, or list it in {option('missing')}."
+        return self.column.error(index, problem)
 
 
-def numbers(column: Column, table: Table, options: Options) -> Array:
-    """(rows,): the column's values, with NaN where there is none."""
-    cells = column.cells
-    if is_text(cells):
-        cells = _parse(column, table, options)
-    elif pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type) or cells.type == pa.binary():
-        raise InputError(f"Column {column.label!r} holds {cells.type}, not real numbers. Choose another.")
-    elif pa.types.is_decimal(cells.type):
-        cells = pc.cast(cells, pa.string())  # The direct cast to float does not round correctly.
-    values = np.require(pc.cast(cells, pa.float64(), safe=False).to_numpy(), requirements=["W"])
-    for word in as_names(options.missing):
-        with contextlib.suppress(ValueError):
-            values[values == float(word.replace(",", "."))] = np.nan
-    if np.isinf(values).any():
-        raise column.error(
-            int(np.isinf(values).argmax()), f"which is not finite. Correct it, or list it in {option('missing')}."
-        )
+def _floats(cells: pa.Array, label: str) -> pa.Array:
+    if pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type) or cells.type == pa.binary():
+        raise InputError(f"Column {label!r} holds {cells.type}, not real numbers. Choose another.")
+    if pa.types.is_decimal(cells.type):
+        cells = cells.cast(pa.string())  # The direct cast to float does not round correctly.
+    return cells.cast(pa.float64(), safe=False)
+
+
+def numbers(column: Column, frame: Frame, options: Options) -> Array:
+    """(rows,): the column's values, with NaN or `FAILED` where there is none."""
+    speller = _Speller(column, frame, options)
+    values, start = np.empty(len(column)), 0
+    for part in column.parts:
+        cells = speller.parse(part, start) if part.type == pa.string() else _floats(part, column.label)
+        block = values[start : start + len(part)]
+        block[:] = cells.to_numpy(zero_copy_only=False)
+        if not np.isfinite(block).all():
+            infinite = np.isinf(block) & ~np.isin(block, _codes(options.missing))
+            if infinite.any():
+                problem = f"which is not finite. Correct it, or list it in {option('missing')}."
+                raise column.error(start + int(infinite.argmax()), problem)
+            block[np.isnan(block) & cells.is_valid().to_numpy(zero_copy_only=False)] = FAILED
+        start += len(part)
+    for code in _codes(options.missing):
+        values[values == code] = FAILED
+    if speller.statuses:
+        listed = ", ".join(map(repr, sorted(speller.statuses)[:5]))
+        frame.notes.append(f"Column {column.label!r} holds status words, which were read as missing: {listed}.")
     return values
 
 
-def measurements(column: Column, table: Table, options: Options) -> Array:
+def _codes(missing: Sequence[str | float] | str | float | None) -> list[float]:
+    """The numbers among what the user calls missing."""
+    codes = []
+    for word in as_names(missing):
+        with contextlib.suppress(ValueError):
+            codes.append(float(word.replace(",", ".")))
+    return codes
+
+
+def measurements(column: Column, frame: Frame, options: Options) -> Array:
     """The numbers of an input or output, without the codes that loggers write for a failed sensor."""
-    values = numbers(column, table, options)
-    coded = np.isin(values, FAULT_CODES)
-    if as_names(options.missing) or not coded.any():
+    values = numbers(column, frame, options)
+    if as_names(options.missing) or not len(values):
         return values
-    # A real reading has neighbours. A signal with one other level may be a set point that steps to 999.9.
-    levels = np.unique(values[~coded & ~np.isnan(values)])
-    for code in np.unique(values[coded]) if len(levels) >= 2 else ():
-        if max(levels[0] - code, code - levels[-1]) > max(levels[-1] - levels[0], abs(code) / 2):
-            table.notes.append(
+    lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+    codes = [code for code in FAULT_CODES if lowest <= code <= highest and (values == code).any()]
+    if not codes:
+        return values
+    others = values[np.isfinite(values) & ~np.isin(values, codes)]
+    low, high = others.min(initial=np.inf), others.max(initial=-np.inf)
+    for code in codes:
+        # A real reading has neighbours. A signal with one other level may be a set point that steps to 999.9.
+        if high > low and max(low - code, code - high) > max(high - low, abs(code) / 2):
+            frame.notes.append(
                 f"Column {column.label!r} holds {code:g}, far from its other values, in "
                 f"{np.sum(values == code):,} row(s). Read as missing; {option('missing', '')} keeps it."
             )
-            values[values == code] = np.nan
+            values[values == code] = FAILED
     return values

@@ -1,44 +1,95 @@
-"""Read date-times and times of day as people in any country spell them."""
+"""Read date-times and times of day.
+
+pandas and dateparser know the calendar and its languages. Neither guesses one format for a whole column, and both are
+slow, so a stamp is cut at its first colon. Each half repeats often, and only the distinct halves are parsed.
+"""
 
 import contextlib
-import datetime
 import re
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from neuroevo.arrays import Array
-from neuroevo.data.files.table import Column, Table
+from neuroevo.data.files.cells import COMPACT_DATE
+from neuroevo.data.files.frame import Column
+from neuroevo.data.files.zones import offsets_of
 from neuroevo.data.options import DAY, Options, option
 from neuroevo.errors import InputError
 
-# The starts of month names in English, German, French, Spanish, Portuguese, Italian and Dutch.
-MONTHS = (
-    *("jan|jän|ene|gen", "f[eé][bv]", "m[aä]r|mrz|maa|mrt", "a[pbv]r", "ma[yi]|mag|mei", "jun|juin|giu"),
-    *("jul|juil|lug", "aug|ao[uû]|ago", "se[pt]", "o[cktu]t", "nov", "d[eéi][cz]"),
-)
-BEFORE_COLON = r"^(?P<date>.*?)[\sT,_-]??\s*(?P<h>\d+)$"
+BEFORE_COLON = r"^(?P<day>.*?)[\sT,_-]??\s*(?P<hour>\d+)$"
 AFTER_COLON = (
-    r"(?i)^(?P<m>\d\d?)(?::(?P<s>\d\d?(?:[.,:]\d+)?))?[\s\x{202f}]*(?:(?P<half>[ap])\.?m\.?)?"
-    r"\s*[a-z]{0,4}\s*(?:(?P<sign>[+-])(?P<zh>\d\d):?(?P<zm>\d\d)?)?$"
+    r"(?i)^(?P<minute>\d\d?)(?::(?P<second>\d\d?(?:[.,:]\d+)?))?[\s\x{202f}]*(?:(?P<half>[ap])\.?m\.?)?"
+    r"\s*(?P<zone>[a-z]{0,4}\s*(?:[+-]\d\d?:?(?:\d\d)?)?)(?: [a-z]{3,4})?$"
 )
 RESPELLINGS = {
-    r"^([^:]+)$": r"\1 0:00",  # A date alone.
+    COMPACT_DATE: r"\1-\2-\3 \4:\5:\6",
+    r"^([^:]+?)(?: ::)?$": r"\1 0:00",  # A date alone.
     r"^(\d+:\d\d[.,]\d+)$": r"0:\1",  # Minutes and seconds.
     r"^(.*) (\d+:.*) (\d{4})$": r"\1 \3 \2",  # The year last, as C's asctime has it.
 }
+SECOND = np.timedelta64(1, "s")
 
 
-def parse_times(column: Column, table: Table, options: Options) -> tuple[Array, np.datetime64 | float]:
-    """The seconds of each row since the first date, and that date, or 0.0 where there are only times of day.
+class Times(NamedTuple):
+    """The `seconds` (rows,) since `origin`, which is 0.0 where there is no date.
 
-    pandas guesses no format for two-digit years or for AM and PM, and without one it swaps day and month from
-    row to row.
+    Stamps that name their zone are counted in UTC, and are `offsets` (rows,) seconds ahead of it.
     """
-    present = column.cells.is_valid().to_numpy()
-    column = Column(column.label, column.cells.drop_null(), column.rows[present])
-    text = column.cells
+
+    seconds: Array
+    origin: np.datetime64 | float
+    offsets: Array | None = None
+
+
+def from_stamps(stamps: pa.ChunkedArray) -> Times:
+    """The times in Arrow's date-times."""
+    instants = stamps.to_numpy()
+    origin = instants[np.argmin(np.isnat(instants)) if stamps.null_count else 0]
+    seconds = (instants - origin) / SECOND
+    if getattr(stamps.type, "tz", None) is None:
+        return Times(seconds, origin)
+    return Times(seconds, origin, (pc.local_timestamp(stamps).to_numpy() - instants) / SECOND)
+
+
+def parse_times(column: Column, options: Options, notes: list[str]) -> Times:
+    """The times in a column of text that has no empty cell."""
+    text = column.whole()
+    if options.time_format:
+        return _by_format(column, options.time_format)
+    with contextlib.suppress(pa.ArrowInvalid):  # ISO 8601 takes the quick way.
+        text[:1].cast(pa.timestamp("ns"))
+        return from_stamps(text.cast(pa.timestamp("ns")))
+    if pc.all(pc.ends_with(text, "Z")).as_py():
+        with contextlib.suppress(pa.ArrowInvalid):
+            instants = text.cast(pa.timestamp("ns", "UTC")).cast(pa.timestamp("ns"))
+            return from_stamps(instants)._replace(offsets=np.broadcast_to(0.0, len(text)))
+    return _by_halves(column, options, notes)
+
+
+def _by_format(column: Column, spelling: str) -> Times:
+    text = column.whole().to_pandas()
+    zoned = "%z" in spelling
+    try:
+        stamps = pd.to_datetime(text, format=spelling, errors="coerce", utc=zoned)
+    except (ValueError, re.error) as error:
+        raise InputError(f"{option('time_format', spelling)} cannot be used: {error}.") from None
+    if stamps.isna().any():
+        raise column.error(int(stamps.isna().argmax()), f"which does not fit {option('time_format', spelling)}.")
+    times = from_stamps(pa.chunked_array([pa.array(stamps)]))
+    if zoned:
+        local = pd.to_datetime(text, format=spelling.partition("%z")[0], exact=False)
+        return times._replace(offsets=(local - stamps.dt.tz_localize(None)).to_numpy() / SECOND)
+    if not re.search("%[djxc]", spelling):  # Times of day, which pandas puts on the first day of 1900.
+        return Times((stamps - stamps.dt.normalize()).to_numpy() / SECOND, 0.0)
+    return times
+
+
+def _by_halves(column: Column, options: Options, notes: list[str]) -> Times:
+    text = column.whole()
     for pattern, respelling in RESPELLINGS.items():
         if re.match(pattern, text[0].as_py()):
             text = pc.replace_substring_regex(text, pattern, respelling)
@@ -47,90 +98,115 @@ def parse_times(column: Column, table: Table, options: Options) -> tuple[Array, 
     halves = pc.split_pattern(text, ":", max_splits=1)
     early, early_index = _fields(pc.list_element(halves, 0), BEFORE_COLON, column)
     late, late_index = _fields(pc.list_element(halves, 1), AFTER_COLON, column)
-    half = pc.ascii_lower(late.field("half"))
-    hours = _number(early, "h")[early_index]
-    hours = np.where(_equal(half, "")[late_index], hours, hours % 12)
-    zone = (60 * _number(late, "zh") + _number(late, "zm")) * np.where(_equal(late.field("sign"), "-"), -1, 1)
-    minutes = 720 * _equal(half, "p") + _number(late, "m") - zone
-    seconds = 3600 * hours + (60 * minutes + _number(late, "s"))[late_index]
-    dates = early.field("date").dictionary_encode()
-    origin: np.datetime64 | float = 0.0
-    if dates.dictionary.to_pylist() != [""]:
-        index = dates.indices.to_numpy()[early_index]
-        firsts = np.searchsorted(np.maximum.accumulate(index), np.arange(len(dates.dictionary)))
-        days = _days(dates.dictionary.to_pylist(), firsts, column, table, options.date_order)
-        origin = days[0]
-        seconds += ((days - days[0]) / np.timedelta64(1, "s"))[index]
-    elif options.time_unit == "s" and _equal(late.field("s"), "").all():
-        seconds /= 60  # The unit is that of the last field: 12:30 is minutes and seconds.
-    elif (midnights := np.cumsum(np.diff(seconds, prepend=0) < -DAY / 2))[-1]:
-        table.notes.append(f"The time of day in {column.label!r} passes midnight {midnights[-1]} time(s).")
-        seconds += DAY * midnights
-    if ":" not in text[0].as_py().partition(":")[2] and isinstance(origin, float) and not options.time_unit:
-        table.notes.append(f"Read {column.label!r} as hours:minutes; {option('time_unit', 's')} is for seconds.")
-    everywhere = np.full(len(present), np.nan)
-    everywhere[present] = seconds
-    return everywhere, origin
+
+    half = late["half"].str.lower().to_numpy()
+    within_hour = 60 * _number(late["minute"]) + _number(late["second"])
+    if (within_hour > 3601).any():  # One more than an hour has, for a leap second.
+        raise _no_time(column, int(np.argmax(within_hour[late_index] > 3601)))
+    hours = _number(early["hour"])[early_index]
+    if (half != "").any():
+        hours = np.where((half == "")[late_index], hours, hours % 12)
+    seconds = 3600 * hours + (within_hour + DAY / 2 * (half == "p"))[late_index]
+
+    day_index, days = pd.factorize(early["day"].str.strip())
+    if list(days) == [""]:
+        return Times(_without_date(seconds, late["second"], column, options, notes), 0.0)
+    day_index = day_index[early_index]
+    dates = _dates(list(days), day_index, column, options.date_order, notes)
+    seconds += ((dates - dates[0]) / SECOND)[day_index]
+    zone_index, zones = pd.factorize(late["zone"].str.upper())
+    offsets = offsets_of(list(zones), column.label)
+    if offsets is None:
+        return Times(seconds, dates[0])
+    offsets = offsets[zone_index][late_index]
+    return Times(seconds - offsets, dates[0], offsets)
 
 
-def _fields(text: pa.ChunkedArray, pattern: str, column: Column) -> tuple[pa.StructArray, np.ndarray]:
-    """The pattern's groups in each distinct text, and each row's index into them. Most halves repeat often."""
-    coded = text.combine_chunks().dictionary_encode()
+def _without_date(seconds: Array, third: pd.Series, column: Column, options: Options, notes: list[str]) -> Array:
+    """Two fields, as in 12:30, are hours and minutes unless the unit says that the last one is seconds."""
+    if (third != "").any():
+        return seconds
+    if options.time_unit == "s":
+        return seconds / 60
+    notes.append(f"Read {column.label!r} as hours:minutes; {option('time_unit', 's')} is for seconds.")
+    return seconds
+
+
+def _fields(text: pa.ChunkedArray, pattern: str, column: Column) -> tuple[pd.DataFrame, np.ndarray]:
+    """The pattern's groups in each distinct text, and each row's index into them."""
+    coded = text.dictionary_encode().combine_chunks()
     fields, index = pc.extract_regex(coded.dictionary, pattern), coded.indices.to_numpy()
     if fields.null_count:
         raise _no_time(column, int(np.argmax(index == pc.index(fields.is_null(), True).as_py())))
-    return fields, index
+    return pa.Table.from_struct_array(fields).to_pandas(use_threads=False), index
 
 
-def _equal(text: pa.Array, word: str) -> np.ndarray:
-    return pc.equal(text, word).to_numpy(zero_copy_only=False)
+def _number(digits: pd.Series) -> Array:
+    spelled = pa.array(digits.str.replace(",", ".").str.replace(":", ".").str.zfill(1))
+    return spelled.cast(pa.float64()).to_numpy()
 
 
-def _number(fields: pa.StructArray, name: str) -> Array:
-    digits = pc.replace_substring(pc.replace_substring(fields.field(name), ",", "."), ":", ".")
-    return pc.utf8_lpad(digits, 1, "0").cast(pa.float64()).to_numpy()
-
-
-def _days(dates: list[str], firsts: np.ndarray, column: Column, table: Table, order: str | None) -> np.ndarray:
-    """The distinct `dates`, which first occur at `firsts`, all read in one order of day, month and year."""
-    orders = [order] if order else ["dmy"] if "." in dates[0] else ["dmy", "mdy"] + ["ymd"] * ("-" in dates[0])
-    if not order and re.search(r"[^\W\d]{3}", dates[0]):
-        orders = ["dmy"]  # The month has a name.
-    readings = {order: np.array([_date(date, order) for date in dates], "datetime64[D]") for order in orders}
-    fewest = min(readings.values(), key=lambda days: np.isnat(days).sum())
+def _dates(days: list[str], index: np.ndarray, column: Column, order: str | None, notes: list[str]) -> np.ndarray:
+    """The distinct `days`, into which each row has an `index`, all read in one order of day, month and year."""
+    readings = {each: _read_days(days, each) for each in _orders(days[0], order)}
+    fewest = min(readings.values(), key=lambda dates: np.isnat(dates).sum())
     if np.isnat(fewest).any():
-        raise _no_time(column, int(firsts[np.isnat(fewest).argmax()]))
-    valid = {order: days for order, days in readings.items() if not np.isnat(days).any()}
-    if all(np.array_equal(days, fewest) for days in valid.values()):
+        raise _no_time(column, int(np.argmax(index == np.isnat(fewest).argmax())))
+    valid = {each: dates for each, dates in readings.items() if not np.isnat(dates).any()}
+    if all(np.array_equal(dates, fewest) for dates in valid.values()):
         return fewest
     # A log runs from one day into the next, where a wrong order jumps by a month or a year.
-    for order, days in valid.items():
-        if np.ptp(days) < np.timedelta64(len(days), "D"):
-            table.notes.append(f"Read {dates[0]!r} as {days[0]}; {option('date_order')} sets another order.")
-            return valid[order]
-    choices = " or ".join(option("date_order", order) for order in valid)
-    raise column.error(int(firsts[0]), f"where the day and the month could be either way round. Give {choices}.")
+    for dates in valid.values():
+        if np.ptp(dates) < np.timedelta64(len(dates), "D"):
+            notes.append(f"Read {days[0]!r} as {dates[0]}; {option('date_order')} sets another order.")
+            return dates
+    choices = " or ".join(option("date_order", each) for each in valid)
+    raise column.error(0, f"where the day and the month could be either way round. Give {choices}.")
 
 
-def _date(text: str, order: str) -> datetime.date | None:
-    fields = re.findall(r"\d+", text)
-    if re.fullmatch(r"\d{1,5} days?", text):  # A duration, as pandas saves it.
-        return datetime.date(1970, 1, 1) + datetime.timedelta(int(fields[0]))
-    words = re.findall(r"[^\W\d_]{3,}", text.lower())
-    named = [str(i) for word in words for i, month in enumerate(MONTHS, 1) if re.match(month, word)]
-    if named and len(fields) == 2:
-        # The last name is the month, as a weekday may come first: "mar. 5 nov. 2024".
-        fields, order = [fields[0], named[-1], fields[1]], order.replace("mdy", "dmy")
-    if len(fields) != 3:
-        return None
-    parts = dict(zip("ymd" if len(fields[0]) == 4 else order, map(int, fields), strict=True))
-    century = 0 if parts["y"] > 99 else 1900 if parts["y"] > 68 else 2000
-    with contextlib.suppress(ValueError, OverflowError):
-        return datetime.date(century + parts["y"], parts["m"], parts["d"])
-    return None
+def _orders(day: str, given: str | None) -> list[str]:
+    if re.match(r"\d{4}", day):
+        return ["ymd"]
+    if given:
+        return [given]
+    if "." in day or re.search(r"[^\W\d]{3}", day):  # A month with a name cannot be mistaken.
+        return ["dmy"]
+    return ["dmy", "mdy", "ymd"] if "-" in day else ["dmy", "mdy"]
+
+
+def _read_days(days: list[str], order: str) -> np.ndarray:
+    """(days,): NaT for what is no date."""
+    text = pd.Series(days)
+    if re.fullmatch(r"\d+ days?", days[0]):  # A duration, as pandas saves it.
+        dates = pd.Timestamp(0) + pd.to_timedelta(text, errors="coerce")
+    elif re.search(r"[^\W\d]{3}", days[0]):
+        dates = pd.to_datetime(pd.Series(_read_named_days(days, order)))
+    else:
+        fields = text.str.replace(r"\D+", " ", regex=True).str.strip()
+        spelling = " ".join(f"%{letter}" for letter in order)
+        dates = pd.to_datetime(fields, format=spelling.replace("y", "Y"), errors="coerce")
+        for other in (spelling, "%Y%m%d"):
+            dates = dates.fillna(pd.to_datetime(fields, format=other, errors="coerce"))
+    return dates.to_numpy().astype("datetime64[D]")
+
+
+def _read_named_days(days: list[str], order: str) -> list[object]:
+    from dateparser.date import DateDataParser
+
+    # One parser for all, since it tries the language that it last found before the two hundred others.
+    settings = {"STRICT_PARSING": True, "PARSERS": ["absolute-time"], "DATE_ORDER": order.upper()}
+    parser = DateDataParser(try_previous_locales=True, settings=settings)
+    dates: list[object] = [None] * len(days)
+    for i, day in enumerate(days):
+        dates[i] = parser.get_date_data(day).date_obj
+        if dates[i] is None:  # A failure takes a second, and the first is enough.
+            break
+    return dates
 
 
 def _no_time(column: Column, index: int) -> InputError:
     return column.error(
-        index, f"which is no time. Correct it, check {option('date_order')}, or choose another {option('time')}."
+        index,
+        f"which is no time. Correct it, give {option('date_order')} or {option('time_format')}, or choose another "
+        f"{option('time')}, or 'none'.",
     )

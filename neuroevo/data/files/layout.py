@@ -1,38 +1,27 @@
-"""Find the table among the titles, units, comments and totals that people save around it."""
+"""Find the table among the titles, units and export details that people save above it."""
 
-import itertools
 import re
 import statistics
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from neuroevo.data.files.cells import MISSING, is_number
-from neuroevo.data.files.table import Table, numbered
+from neuroevo.data import units
+from neuroevo.data.files.body import Body, Row
+from neuroevo.data.files.cells import STAMP, STATUS, is_missing, is_number
+from neuroevo.data.files.frame import numbered
 from neuroevo.data.limits import check_limit
 from neuroevo.data.names import UNIT, candidates
 from neuroevo.data.options import Options, option
 from neuroevo.errors import InputError
 
-Row = list[str]
-Blocks = Callable[[int, int], Iterable[list[pa.ChunkedArray]]]
-"""From the first row of data and a number of columns to those columns as text, some rows at a time."""
-
-HEAD_ROWS = 1000
-FOOTER_ROWS = 30
-STAMP = re.compile(r"\d:\d\d|\d[-./]\w+[-./]\d")
-SUMMARY = re.compile(r"(?i)(grand )?(total|sum|summe|gesamt|mean|average|avg|min|max|count|std):?$")
+LONGEST_UNIT = 12
+"""In letters. A longer cell under a name describes it."""
 
 
 class Layout:
     """What the rows of data look like, judged by the later half of the first rows."""
 
     def __init__(self, rows: list[Row]) -> None:
-        filled = [row for row in rows if any(map(is_number, row))]
+        filled = [row for row in rows if any(is_number(cell) or STAMP.fullmatch(cell) for cell in row)]
         if not filled:
             raise InputError(
                 "There are no rows of numbers. Check that the export finished, and that this is a table; "
@@ -40,13 +29,13 @@ class Layout:
             )
         self.typical = filled[len(filled) // 2 :][:50]
         self.width = statistics.mode(max(i + 1 for i, cell in enumerate(row) if cell) for row in self.typical)
-        self.numeric, self.stamps = self._columns(is_number), self._columns(STAMP.search)
+        self.numeric, self.stamps = self._columns(is_number), self._columns(STAMP.fullmatch)
 
     def _columns(self, test: Callable[[str], object]) -> set[int]:
         votes: dict[int, int] = {}
         for row in self.typical:
             for i, cell in enumerate(row):
-                if cell.lower() not in MISSING:
+                if not is_missing(cell):
                     votes[i] = votes.get(i, 0) + (1 if test(cell) else -1)
         return {i for i, vote in votes.items() if vote > 0}
 
@@ -55,7 +44,7 @@ class Layout:
         return any(
             (i in self.numeric and not is_number(cell)) or (i in self.stamps and not re.search(r"\d", cell))
             for i, cell in enumerate(row)
-            if cell.lower() not in MISSING
+            if not is_missing(cell) and not (self._is_timed(row) and STATUS.match(cell))
         )
 
     def count_numbers(self, row: Row) -> int:
@@ -64,9 +53,8 @@ class Layout:
     def is_units(self, row: Row) -> bool:
         """Whether a row under the header has no measurement. The unit of a ratio is 1."""
         worded = self.has_words(row)
-        return not self.count_numbers(["" if worded and cell == "1" else cell for cell in row]) and (
-            worded or not any(map(STAMP.search, row))
-        )
+        numbers = self.count_numbers(["" if worded and cell == "1" else cell for cell in row])
+        return not numbers and not self._is_timed(row)
 
     def find_header(self, rows: list[Row], wanted: Sequence[str]) -> int | None:
         """The row with most of the `wanted` names, or else the fullest row of words above the data."""
@@ -76,21 +64,30 @@ class Layout:
         first = self.first_data(rows)
         names = [name for name in wanted if not name.isdecimal()]
 
-        def score(i: int) -> tuple[int, bool, int]:
+        def score(i: int) -> tuple[int, bool, bool, int]:
             labels, filled = _labels(rows[i]), sum(map(bool, rows[i]))
             named = sum(bool(candidates(name, labels)) for name in names)
-            return named, i < first and 2 * filled > self.width, filled
+            is_comment = rows[i][0].startswith("#")
+            return named, i < first and 2 * filled > self.width, not is_comment, filled
 
-        best = max((i for i, row in enumerate(rows) if self.has_words(row)), key=score, default=None)
+        # A row with a time is a reading, however many words it has, unless the very first has a monitor's stamp.
+        worded = [i for i, row in enumerate(rows) if self.has_words(row)]
+        untimed = [i for i in worded if not self._is_timed(rows[i])]
+        best = max(untimed or [i for i in worded if i < first], key=score, default=None)
         return best if best is not None and any(score(best)[:2]) else None
 
     def is_data(self, row: Row) -> bool:
         """Whether a row is data, if with a bad cell. A heading has more words, or begins with one."""
-        found = self.count_numbers(row) + sum(i in self.stamps and bool(STAMP.search(c)) for i, c in enumerate(row))
+        found = self.count_numbers(row) + sum(i in self.stamps and bool(STAMP.fullmatch(c)) for i, c in enumerate(row))
         expected = len(self.numeric | self.stamps)
         if self.has_words(row):
             return 2 * found > expected and not self.has_words(row[:1])
-        return 2 * found >= expected and self.count_numbers(row) > 0
+        # A row of a sparse log has its time, and few of the numbers.
+        has_values = self.count_numbers(row) > 0 or (found > 0 and not self.numeric)
+        return has_values and (2 * found >= expected or self._is_timed(row))
+
+    def _is_timed(self, row: Row) -> bool:
+        return any(STAMP.fullmatch(row[i]) for i in self.stamps if i < len(row))
 
     def first_data(self, rows: list[Row]) -> int:
         return next((i for i, row in enumerate(rows) if self.is_data(row)), 0)
@@ -114,16 +111,16 @@ def _spaced_labels(header: Row, layout: Layout) -> Row:
     return labels
 
 
-def tabulate(rows: list[Row], blocks: Blocks, wanted: Sequence[str], options: Options, separator: str = "") -> Table:
-    """The table in a grid of text that starts with `rows`."""
-    width = max(map(len, rows), default=0)
+def find_table(cells: Sequence[Row], wanted: Sequence[str], options: Options, separator: str = "") -> Body:
+    """The table in a grid of text that starts with these rows."""
+    width = max(map(len, cells), default=0)
     check_limit("columns", width, "The table")
-    rows = [[cell.strip() for cell in row] for row in rows]
+    rows = [[cell.strip() for cell in row] for row in cells]
     layout = Layout(rows)
     header = layout.find_header(rows, wanted) if options.header is None else options.header - 1
     if header is not None and header >= len(rows) - 1:
         raise InputError(f"There is no data below row {header + 1}. Check {option('header')}.")
-    labels, units, notes = numbered(width), {}, []
+    labels, stated = numbered(width), {}
     if header is None or header < 0:
         header, start = None, layout.first_data(rows)
     else:
@@ -132,73 +129,59 @@ def tabulate(rows: list[Row], blocks: Blocks, wanted: Sequence[str], options: Op
         if separator == " ":
             names = _spaced_labels(names, layout)
         if len(names) == layout.width or (len(names) > layout.width and separator != " "):
-            labels = [name or f"column {i + 1}" for i, name in enumerate(names)]
-            below = rows[header + 1] if start > header + 1 and len(rows[header + 1]) == len(names) else []
-            units = {i: cell.strip("[]() ") for i, cell in enumerate(below) if cell.lower() not in MISSING}
-        elif not all(name.isdecimal() for name in wanted):
+            labels = _name_all(names, layout)
+            stated = _units(rows[header + 1 : start], len(names), separator)
+        elif not wanted or not all(name.isdecimal() for name in wanted):
             raise InputError(
                 f"Row {header + 1} has {len(names)} name(s), but the rows below have {layout.width} cells. "
                 f"Mend it, choose columns by number, or give {option('header')} or {option('separator')}."
             )
+    notes = []
     if skipped := [i + 1 for i in range(start) if i != header and any(rows[i])]:
         notes.append(f"Skipped {len(skipped)} row(s) of titles or units above the data, from row {skipped[0]}.")
-    body = Body(blocks, layout, start, width, len(labels), [] if header is None else rows[header], separator, notes)
-    return Table(labels, body.load, [row for row in rows[start:] if any(row)][:200], units, notes, separator)
+    names = [] if header is None else rows[header]
+    attributes = _attributes(rows, header, start, layout, separator)
+    return Body(layout, rows[start:], start, names, labels, stated, attributes, separator, options.decimal, notes)
 
 
-@dataclass(frozen=True)
-class Body:
-    """The rows from `start` on. The first rows have up to `width` cells, of which `named` belong to columns."""
+def _name_all(names: Row, layout: Layout) -> Row:
+    """Some historians write each tag's name above its times, and nothing above its values."""
+    names = list(names)
+    tags = [i for i in layout.stamps if i + 1 in layout.numeric and names[i] and not names[i + 1]]
+    for i in tags if len(tags) > 1 else ():
+        names[i : i + 2] = f"{names[i]} time", names[i]
+    return [name or f"column {i + 1}" for i, name in enumerate(names)]
 
-    blocks: Blocks
-    layout: Layout
-    start: int
-    width: int
-    named: int
-    header: Row
-    separator: str
-    notes: list[str]
 
-    def load(self, positions: Sequence[int]) -> tuple[list[pa.ChunkedArray], np.ndarray]:
-        parts, stop = [], self.start
-        # One column more than the first rows have shows up any later row that is too long.
-        for block in self.blocks(self.start, self.width + 1):
-            block = [pc.utf8_trim_whitespace(cells) for cells in block]
-            numbers = np.arange(stop, stop := stop + len(block[0])) + 1
-            check_limit("rows", stop - self.start, "The part read so far")
-            filled = np.array([pc.binary_length(cells).to_numpy() > 0 for cells in block])
-            misfit = filled[self.named :].any(axis=0)
-            if self.separator == " ":  # Runs of blanks cannot show which cell a short row lacks.
-                misfit |= ~filled[self.layout.width - 1]
-            part = {"row": numbers, "misfit": misfit, "alone": ~filled[1:].any(axis=0), "first": block[0]}
-            part |= {str(i): block[i] for i in positions}
-            parts.append(pa.table(part).filter(filled.any(axis=0) & ~self._is_comment(block)))
-        body = pa.concat_tables(parts)
-        last = reversed(body[-FOOTER_ROWS:].to_pylist())
-        if footer := list(itertools.takewhile(self._is_footer, last)):
-            self.notes.append(f"Skipped {len(footer)} row(s) below the data, from row {footer[-1]['row']}.")
-            body = body[: len(body) - len(footer)]
-        rows = body["row"].to_numpy()
-        if (bad := pc.index(body["misfit"], True).as_py()) >= 0:
-            raise InputError(
-                f"Row {rows[bad]} does not have the {self.named} cells of the other rows. "
-                f"Mend it, or check {option('separator')}."
-            )
-        if len(rows) and (between := rows[-1] - rows[0] + 1 - len(rows)):
-            self.notes.append(f"Skipped {between:,} empty, comment or repeated header row(s) within the data.")
-        return [body[str(i)] for i in positions], rows
+def _units(rows: list[Row], width: int, separator: str) -> dict[int, str]:
+    """The units among the rows under a header, of which others may describe the columns."""
+    best: dict[int, str] = {}
+    most = -1
+    for row in rows:
+        cells = {i: cell.strip("[]() ") for i, cell in enumerate(row) if not is_missing(cell)}
+        known = sum(map(units.is_known, cells.values()))
+        brief = all(len(cell) <= LONGEST_UNIT and " " not in cell for cell in cells.values())
+        aligned = len(row) == width or separator != " "
+        if cells and aligned and (known or brief) and known > most:
+            best, most = cells, known
+    return best
 
-    def _is_comment(self, block: list[pa.ChunkedArray]) -> np.ndarray:
-        """(rows,): true for a comment, and for the header that a logger repeats when it starts again."""
-        hashed = pc.starts_with(block[0], "#").to_numpy()
-        if hashed.any():
-            hashed = hashed & ~pc.is_in(pc.utf8_lower(block[0]), pa.array(list(MISSING))).to_numpy()
-            hashed &= not all(row[0].startswith("#") for row in self.layout.typical)
-        repeats = [pc.equal(cells, name).to_numpy() for cells, name in zip(block[:3], self.header, strict=False)]
-        return hashed | np.all(repeats, axis=0) if repeats else hashed
 
-    def _is_footer(self, row: dict[str, Any]) -> bool:
-        """Whether a last row is a total, a remark, or a line that the logger did not finish."""
-        first = row["first"]
-        remark = row["alone"] and not is_number(first)
-        return row["misfit"] or remark or self.layout.has_words([first]) or bool(SUMMARY.match(first))
+def _attributes(rows: list[Row], header: int | None, start: int, layout: Layout, separator: str) -> dict[str, str]:
+    """The single values that the file states, by name."""
+    found = {}
+    for i, row in enumerate(rows[:start]):
+        cells = [cell for cell in row if cell] if i != header else []
+        if separator == " ":
+            cells = [" ".join(cells)]
+        for k, cell in enumerate(cells):
+            # `Interval: 5 min` in one cell, or `Rate,10,Hz` in three.
+            name, *value = re.split("[:=]", cell, maxsplit=1)
+            found[name.strip("#% ")] = "".join(value).strip() or " ".join(cells[k + 1 : k + 3])
+    if header is not None:
+        # A column that is filled only in the row under its name.
+        below, *later = rows[header + 1 :]
+        for i, (name, cell) in enumerate(zip(rows[header], below, strict=False)):
+            if cell and later and i not in layout.numeric and not any(any(row[i : i + 1]) for row in later):
+                found[name] = cell
+    return found

@@ -1,80 +1,67 @@
-"""What every file format is opened as."""
+"""What a reader plugin gives, and how it reports a file that its library cannot decode."""
 
-import re
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-
-import numpy as np
-import pyarrow as pa
+from typing import Any
 
 from neuroevo.data.limits import check_limit
-from neuroevo.data.names import UNIT, find_column
-from neuroevo.errors import InputError, unknown
+from neuroevo.errors import InputError
 
 
 @dataclass(frozen=True)
-class Column:
-    """The cells of one column, with the number in the file of each one's row."""
-
-    label: str
-    cells: pa.ChunkedArray
-    rows: np.ndarray
-
-    def error(self, index: int, problem: str) -> InputError:
-        cell = self.cells[index].as_py()
-        return InputError(f"Row {self.rows[index]} of column {self.label!r} holds {cell!r}, {problem}")
-
-
-@dataclass
 class Table:
-    """A file whose columns are known, and are loaded only once they are chosen.
+    """Columns that share their rows.
 
-    `load` gives the cells of the columns at some positions, and their row numbers. `head` is the first rows
-    of data, where cells are text. `notes` collects what was done to the file.
+    Attributes:
+        columns: By name, each an array (rows,) of numbers, date-times, durations or text.
+        units: The unit of each column that has one.
+        time: The name of the time column. Left out, it is found as in any other file.
+        attributes: Single values that the file states. A sample time is taken from one that is named like it,
+            such as `sample_time`, `Ts` or `fs`. One called `run.Ts` holds for the columns `run.*` alone.
+        start: With a sample time, the seconds at the first row.
+        notes: What the user should know about the reading, in sentences.
     """
 
-    labels: list[str]
-    load: Callable[[Sequence[int]], tuple[list[pa.ChunkedArray], np.ndarray]]
-    head: list[list[str]] = field(default_factory=list)
-    units: dict[int, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    separator: str = ""
-
-    def __post_init__(self) -> None:
-        check_limit("columns", len(self.labels), "The table")
-
-    def find(self, name: str) -> dict[int, str]:
-        """The positions that `name` stands for, with what to call each: a label, a number, or a matrix."""
-        position = find_column(name, self.labels)
-        if position is not None:
-            return {position: name}
-        if name.isdecimal() and 1 <= int(name) <= len(self.labels):
-            return {int(name) - 1: self.labels[int(name) - 1]}
-        part = re.compile(rf"{re.escape(name)}\.\d+", re.IGNORECASE)
-        return {i: label for i, label in enumerate(self.labels) if part.fullmatch(label)}
-
-    def require(self, name: str) -> dict[int, str]:
-        if found := self.find(name):
-            return found
-        if self.labels == numbered(len(self.labels)):
-            raise InputError(
-                f"There is no column {name!r}, and no header was found. Choose columns by number, from 1 to "
-                f"{len(self.labels)}, or give the row of names as header= (--header). "
-                "A file with one row per signal must be transposed first."
-            )
-        raise unknown("column", name, self.labels)
-
-    def unit(self, position: int) -> str:
-        """The unit in a column's label or in the row below it, or else an empty string."""
-        match = UNIT.search(self.labels[position])
-        return self.units.get(position) or (match[1] if match else "")
-
-    def columns(self, positions: Sequence[int]) -> dict[int, Column]:
-        cells, rows = self.load(positions)
-        if not len(rows):
-            raise InputError("There are no rows of data. Check that the export finished.")
-        return {i: Column(self.labels[i], part, rows) for i, part in zip(positions, cells, strict=True)}
+    columns: Mapping[str, Any]
+    units: Mapping[str, str] = field(default_factory=dict)
+    time: str | None = None
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    start: float = 0.0
+    notes: Sequence[str] = ()
 
 
-def numbered(count: int) -> list[str]:
-    return [str(i + 1) for i in range(count)]
+@dataclass(frozen=True)
+class Sheet:
+    """A grid of cells, in which the table is still to be found among titles, units and totals.
+
+    `rows` is called only if the sheet is needed. A cell is text, a number, a date-time or a duration.
+    """
+
+    name: str
+    rows: Callable[[], Sequence[Sequence[Any]]]
+
+
+def check_size(unpacked: int) -> None:
+    """Refuse a file that unpacks to this many bytes, if that is past the limit. Call it before unpacking."""
+    check_limit("bytes unpacked", unpacked, "The file")
+
+
+@contextlib.contextmanager
+def decoding(format: str, extra: str = "") -> Iterator[None]:
+    """Put this around a library's calls, and nothing else: what they raise is blamed on the file.
+
+    A damaged file can make a library raise nearly anything. If importing it fails, the message names neuroevo's
+    `extra` that installs it.
+    """
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except ImportError as error:
+        install = f"neuroevo's extra `{extra}`: pip install '.[{extra}]' in its folder" if extra else "it"
+        raise InputError(f"Reading this {format} file needs {error.name}. Install {install}.") from None
+    except Exception as error:
+        raise InputError(
+            f"It is damaged, or is no {format} file: {str(error).strip()!r}. Mend it, or export it again."
+        ) from error

@@ -1,0 +1,203 @@
+"""Read delimited text, a block at a time. Arrow parses the ordinary blocks, and the csv module the others."""
+
+import codecs
+import contextlib
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import chardet
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from neuroevo.data.files.body import FOOTER_ROWS, Block, Body
+from neuroevo.data.files.cells import STAMP, is_number
+from neuroevo.data.files.frame import HEAD_ROWS, Frame
+from neuroevo.data.files.layout import find_table
+from neuroevo.data.options import SEPARATORS, Options, option
+from neuroevo.errors import InputError
+
+HEAD_BYTES = 2**20
+BLOCK_BYTES = 2**22
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+"""A table of numbers has too few letters to tell code pages apart, so only the usual ones compete."""
+DELIMITERS = "\t;|, "
+"""In order of preference: where a comma stands beside another, it is a decimal mark."""
+SAMPLE_LINES = 40
+MARKUP = re.compile(r"""\s*(<[?!a-z]|[\[{]\s*["{\[]|%PDF)""", re.IGNORECASE)
+
+
+def open_text(path: Path, head: bytes, wanted: Sequence[str], options: Options) -> Frame:
+    written = head.rstrip(b"\0")  # A logger that loses power leaves the rest of its file as zeros.
+    encoding: Any = (
+        options.encoding or chardet.detect(written, max_bytes=HEAD_BYTES, include_encodings=ENCODINGS)["encoding"]
+    )
+    try:
+        text = codecs.getincrementaldecoder(encoding)().decode(head)  # The head may end within a character.
+    except (LookupError, TypeError, UnicodeError):
+        raise _unknown_format(f"text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}") from None
+    text = text.lstrip("\ufeff").rstrip("\0")
+    if MARKUP.match(text):
+        raise _unknown_format("a table of text")
+    lines = io.StringIO(text, newline=None).readlines()
+    lines = lines[: min(HEAD_ROWS, max(1, len(lines) - (len(head) == HEAD_BYTES)))]
+    separator = SEPARATORS.get(options.separator or "", options.separator) or _separator(lines)
+    reader = _reader(lines, separator)
+    with _quoting():
+        rows, line_ends = zip(*((row, reader.line_num) for row in reader), strict=True) if lines else ((), ())
+    body = find_table(rows, wanted, options, separator)
+    skip = line_ends[body.start - 1] if body.start else 0
+    return body.frame(lambda positions: _blocks(_pieces(path, encoding, skip), body, positions))
+
+
+def _unknown_format(what: str) -> InputError:
+    return InputError(
+        f"This is not {what}, nor a format that neuroevo knows. If it is text, give its {option('encoding')}. "
+        "Otherwise save it as CSV, xlsx, Parquet, MAT, npz or HDF5, or add a reader plugin."
+    )
+
+
+def _reader(lines: Any, separator: str) -> Any:
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+@contextlib.contextmanager
+def _quoting() -> Iterator[None]:
+    try:
+        yield
+    except csv.Error as error:
+        raise InputError(f"A cell has no end ({error}). Close its quotation mark, or give the separator.") from None
+
+
+def _separator(lines: list[str]) -> str:
+    """The delimiter that leaves the largest share of cells as numbers or times, in the later lines.
+
+    Sniffers count characters, and so take the decimal commas of `0,5 1,5` for delimiters.
+    """
+    later = [line for line in lines if re.search(r"\d", line)]
+    later = later[len(later) // 2 :][:SAMPLE_LINES]
+    if all(is_number(line.strip()) for line in later) and not any("," in line for line in lines[:1]):
+        return "\t"  # One column, whose name may hold blanks and whose numbers may hold commas.
+
+    def share(delimiter: str) -> float:
+        with _quoting():
+            rows = [row for row in _reader(later, delimiter) if len(row) > 1]
+        cells = [cell.strip() for row in rows for cell in row if cell.strip()]
+        values = sum(is_number(cell) or bool(STAMP.fullmatch(cell)) for cell in cells)
+        return values / len(cells) if cells and 2 * len(rows) > len(later) else -1
+
+    return max(DELIMITERS, key=share)
+
+
+def _pieces(path: Path, encoding: str, skip: int) -> Iterator[tuple[bytes, bool]]:
+    """Whole rows in UTF-8, after `skip` lines. With each comes whether it is the last, which holds any footer."""
+    with path.open(encoding=encoding, errors="replace") as file:
+        if file.read(1) != "\ufeff":
+            file.seek(0)
+        for _ in itertools.islice(iter(file.readline, ""), skip):
+            pass
+        text = file.read(BLOCK_BYTES)
+        while True:
+            more = file.read(BLOCK_BYTES)
+            cut = _before_footer(text)
+            if '"' in text and text.count('"', 0, cut) % 2:  # The cut would fall within a cell.
+                cut = 0
+            if cut:
+                yield text[:cut].encode(), False
+            text = text[cut:] + more
+            if not more:
+                yield text.rstrip("\0").encode(), True
+                return
+
+
+def _before_footer(text: str) -> int:
+    """Where the last lines that hold anything begin."""
+    cut = len(text.rstrip(DELIMITERS + "\n\0"))
+    for _ in range(FOOTER_ROWS):
+        cut = max(0, text.rfind("\n", 0, cut))
+    return cut + 1 if cut else 0
+
+
+def _blocks(pieces: Iterator[tuple[bytes, bool]], body: Body, positions: Sequence[int]) -> Iterator[Block]:
+    done = body.start
+    for piece, last in pieces:
+        cells = None if last else _ordinary(piece, body, positions)
+        if cells is not None:
+            block = Block(cells, range(done + 1, done + 1 + len(cells[0])))
+            done += len(cells[0])
+        else:
+            with _quoting():
+                rows = list(_reader(io.StringIO(piece.decode(), newline="\n"), body.separator))
+            block = body.sift(rows, done, positions, last)
+            done += len(rows)
+        yield block
+
+
+def _ordinary(piece: bytes, body: Body, positions: Sequence[int]) -> list[pa.Array] | None:
+    """The chosen columns of a piece in which every row is data, and all have one width. Otherwise None."""
+    if body.separator == " ":
+        piece = _single_blanks(piece)
+    elif b'"' in piece and body.separator.encode() + b' "' in piece:  # Arrow skips no blank before a quote.
+        return None
+    if b"#" in piece and (piece.startswith(b"#") or b"\n#" in piece):
+        return None
+    first_line = piece[: piece.find(b"\n")].decode()
+    width = len(next(_reader([first_line], body.separator), []))
+    if not body.separator.isascii() or width <= max(*positions, body.shortest - 1):
+        return None
+    # Cells beyond the named columns must be empty, which Arrow checks if their type is null.
+    beyond = dict.fromkeys(range(len(body.labels), width), pa.null())
+    as_text = dict.fromkeys(positions, pa.string())
+    as_numbers = as_text | dict.fromkeys(filter(body.is_plain, positions), pa.float64())
+    for types in (as_numbers, as_text):
+        with contextlib.suppress(pa.ArrowInvalid):
+            cells = _parse(piece, width, types | beyond, body)[: len(positions)]
+            return None if _may_hold_other_rows(cells, positions, body) else cells
+    return None
+
+
+def _parse(piece: bytes, width: int, types: dict[int, pa.DataType], body: Body) -> list[pa.Array]:
+    names = {str(position): kind for position, kind in types.items()}
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(piece),
+        pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=len(piece) + 1, column_names=list(map(str, range(width)))
+        ),
+        pyarrow.csv.ParseOptions(delimiter=body.separator, newlines_in_values=b'"' in piece, ignore_empty_lines=False),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=names,
+            include_columns=list(names),
+            null_values=[""],
+            strings_can_be_null=True,
+            decimal_point=body.mark or ".",
+        ),
+    )
+    return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+
+
+def _may_hold_other_rows(cells: list[pa.Array], positions: Sequence[int], body: Body) -> bool:
+    """Whether a row is empty in all the chosen columns, or repeats the header."""
+    if all(column.null_count for column in cells):
+        empty = [column.is_null().to_numpy(zero_copy_only=False) for column in cells]
+        if np.all(empty, axis=0).any():
+            return True
+    if body.header and all(column.type == pa.string() for column in cells):
+        return pc.any(pc.match_substring(cells[-1], body.labels[positions[-1]])).as_py()
+    return False
+
+
+def _single_blanks(piece: bytes) -> bytes:
+    """One blank between cells, and none at the ends of a line."""
+    text = np.frombuffer(b"\n" + piece.replace(b"\t", b" "), np.uint8)
+    blank = text == ord(" ")
+    follows_space = blank[:-1] | (text[:-1] == ord("\n"))
+    return text[1:][~(blank[1:] & follows_space)].tobytes().replace(b" \n", b"\n")
