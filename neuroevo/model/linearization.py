@@ -1,6 +1,5 @@
 """A model's linear approximation at an operating point, and its reduction to a low order."""
 
-import itertools
 import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,6 +20,7 @@ _NEWTON_STEPS = 20
 _AT_REST = 1e-7
 _DOUBLINGS = 24  # They sum 2^24 rows of a response, enough for any pole within _MARGIN of the circle.
 _MARGIN = 1e-5
+_ROUNDING = 1e-11  # Of the largest Hankel singular value.
 _UNSTABLE = 1.001  # A fitted integrator's pole may lie just beyond 1.
 
 
@@ -52,11 +52,12 @@ def linearize(model: "Model", u0: Any, order: int | None, history: "History | No
         _part(member, np.r_[row[: member.units], row[member.fed_back]], held)
         for member, row in zip(model.members, model.initial_state(history, point), strict=True)
     ]
-    shares, unstable = model.shares, np.array([part.radius > _UNSTABLE for part in parts])
-    if 0 < (lost := shares[unstable].sum(axis=0)).max() < 0.5:
-        # Their growing modes would soon be all of the sum, though in a run they stay bounded and count for little.
-        _warn(f"Members with {lost.max():.0%} of the model's weight are unstable under u0, and were left out.")
-        parts, shares = list(itertools.compress(parts, ~unstable)), shares[~unstable] / (1 - lost)
+    shares = model.shares
+    if unstable := (np.array([part.radius > _UNSTABLE for part in parts]) @ shares).max():
+        _warn(
+            f"Members with {unstable:.1%} of the model's weight are unstable under u0, and so is the linear model. "
+            "Simulate a small step there to see how far they run off, or choose another u0."
+        )
     if (np.array([not part.rests for part in parts]) @ shares).max() > 0.1:
         _warn(
             "The model has no state of rest under u0, as an integrator has none, so it is linearized where a run "
@@ -69,7 +70,7 @@ def linearize(model: "Model", u0: Any, order: int | None, history: "History | No
     if order is None:
         a = scipy.linalg.block_diag(*blocks)
     else:  # In scaled units, so that every signal counts alike.
-        a, b, c, d = _reduced(blocks, b, c, d, order, max(part.radius for part in parts))
+        a, b, c = _reduced(blocks, b, c, order, max(part.radius for part in parts))
     per_input, per_output = 1 / model.input_scaling.span, model.output_scaling.span[:, None]
     return scipy.signal.StateSpace(
         a, b * per_input, per_output * c, per_output * d * per_input, dt=model.sample_time or True
@@ -104,7 +105,8 @@ def _tangent(member: Member, state: Array, u: Array) -> _Tangent:
 def _at_rest(member: Member, start: Array, u: Array) -> tuple[_Tangent, bool]:
     """The tangent at the state of rest near `start`, or at `start` if there is none within the clamps.
 
-    Newton's method finishes what a run cannot: it settles a slow member, and finds an unstable rest too.
+    `Member.rest` follows a run, so it finds stable rests alone. A controller is often designed for an unstable one,
+    which Newton's method on one step's Jacobian finds too.
     """
     first = tangent = _tangent(member, start, u)
     state = start
@@ -120,25 +122,50 @@ def _at_rest(member: Member, start: Array, u: Array) -> tuple[_Tangent, bool]:
     return first, False
 
 
-def _reduced(blocks: list[Array], b: Array, c: Array, d: Array, order: int, radius: float) -> tuple[Array, ...]:
-    """Balance the system, and hold all but its `order` strongest states at rest, which keeps the steady-state gain.
+def _reduced(blocks: list[Array], b: Array, c: Array, order: int, radius: float) -> tuple[Array, Array, Array]:
+    """A, B and C of at most `order` states, with the same steady-state gain and no feedthrough of their own.
 
-    Poles on or beyond the unit circle have no Gramians. So all poles are shrunk into it first, and stretched after.
+    This is the singular perturbation approximation: the weakest states of a balanced realization are held at rest.
+    They then act at once, as feedthrough that the plant does not have, so the other states take over that gain.
     """
-    stretch = max(1.0, (1 + _MARGIN) * radius)
-    blocks, b = [block / stretch for block in blocks], b / stretch
-    reached, seen = _gramian_root(blocks, b), _gramian_root([block.T for block in blocks], c.T)
-    left, strengths, right = np.linalg.svd(seen.T @ reached, full_matrices=False)
-    real = strengths > 1e-11 * strengths.max(initial=0)
-    into = (seen @ left[:, real] / np.sqrt(strengths[real])).T
-    back = reached @ right[real].T / np.sqrt(strengths[real])
-    kept, rest = min(order, real.sum()), slice(order, real.sum())
-    system = np.block([[into @ _times(blocks, back), into @ b], [c @ back, d]])
-    rows, columns = (np.r_[:kept, real.sum() : size] for size in system.shape)
-    at_rest = np.linalg.solve(np.eye(real.sum() - kept) - system[rest, rest], system[rest][:, columns])
-    system = system[np.ix_(rows, columns)] + system[rows][:, rest] @ at_rest
-    (a, b), (c, d) = (np.hsplit(part, [kept]) for part in np.vsplit(system, [kept]))
-    return stretch * a, stretch * b, c, d
+    a, b, c, hankel = _balanced(blocks, b, c, radius)
+    if order >= len(a):
+        return a, b, c
+    inputs, outputs = b.shape[1], len(c)
+    if order < (least := min(inputs, outputs)):
+        raise InputError(f"order={order} cannot hold the gains of {inputs} inputs on {outputs} outputs. Give {least}.")
+    kept, weak = slice(order), slice(order, None)
+    to_rest = np.linalg.pinv(np.eye(len(a) - order) - a[weak, weak])
+    of_state, of_input = to_rest @ a[weak, kept], to_rest @ b[weak]
+    feedthrough = c[:, weak] @ of_input
+    b = b[kept] + a[kept, weak] @ of_input
+    c = c[:, kept] + c[:, weak] @ of_state
+    a = a[kept, kept] + a[kept, weak] @ of_state
+    if inputs <= outputs:
+        return a, b, c + _carrying(feedthrough, a, b, hankel[kept])
+    return a, b + _carrying(feedthrough.T, a.T, c.T, hankel[kept]).T, c
+
+
+def _carrying(gain: Array, a: Array, b: Array, hankel: Array) -> Array:
+    """The C with C (I - A)^-1 B = `gain` whose impulse response has the least energy, if the Gramian is `hankel`."""
+    steady = np.linalg.lstsq(np.eye(len(a)) - a, b)[0]
+    size = np.sqrt(hankel)
+    return gain @ np.linalg.pinv(steady / size[:, None]) / size
+
+
+def _balanced(blocks: list[Array], b: Array, c: Array, radius: float) -> tuple[Array, Array, Array, Array]:
+    """A, B and C of a minimal balanced realization, by the square-root method, and its Hankel singular values.
+
+    Poles on or beyond the unit circle have no Gramians, so these are of the system with all poles shrunk into it.
+    """
+    shrink = 1 / max(1.0, (1 + _MARGIN) * radius)
+    controllable = _gramian_root([shrink * block for block in blocks], b)
+    observable = _gramian_root([shrink * block.T for block in blocks], c.T)
+    left, hankel, right = np.linalg.svd(observable.T @ controllable, full_matrices=False)
+    real = hankel > _ROUNDING * hankel.max(initial=0)
+    into = (observable @ left[:, real] / np.sqrt(hankel[real])).T
+    back = controllable @ right[real].T / np.sqrt(hankel[real])
+    return into @ _times(blocks, back), into @ b, c @ back, hankel[real]
 
 
 def _gramian_root(blocks: list[Array], b: Array) -> Array:

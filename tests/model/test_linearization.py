@@ -9,12 +9,18 @@ from scipy import signal
 
 import neuroevo as ne
 import plain
+from neuroevo.data.scaling import Scaling
+from neuroevo.estimation.dead_time import built_in
 
 U0 = np.array([1.0, -2.0])
 
 
 def response(system, u):
     return signal.dlsim(system, u)[1]
+
+
+def gain(system):
+    return system.C @ np.linalg.solve(np.eye(len(system.A)) - system.A, system.B) + system.D
 
 
 def first_order(*poles, clamp=np.inf):
@@ -59,13 +65,29 @@ def test_integrators_and_unstable_models_reduce_too(u):
     with pytest.warns(ne.NeuroevoWarning, match="no state of rest"):
         system = first_order(1, 1, 1, clamp=9).linearize(U0, order=2)
     np.testing.assert_allclose(response(system, u), u.cumsum(axis=0) * [10 / 2, 0.5 / 3], atol=1e-6)
-    np.testing.assert_allclose(np.linalg.eigvals(first_order(1.1, 1.1, clamp=99).linearize(U0, order=2).A), 1.1)
+    with pytest.warns(ne.NeuroevoWarning, match="unstable"):
+        np.testing.assert_allclose(np.linalg.eigvals(first_order(1.1, 1.1, clamp=99).linearize(U0, order=2).A), 1.1)
 
 
-def test_a_few_unstable_members_are_left_out(u):
-    with pytest.warns(ne.NeuroevoWarning, match="33% of the model's weight are unstable"):
-        system = first_order(0.5, 1.2, 0.5, clamp=99).linearize(U0)
-    np.testing.assert_allclose(response(system, u), response(first_order(0.5).linearize(U0), u))
+@pytest.mark.parametrize("order", [None, 2])
+def test_a_few_unstable_members_make_it_unstable(order):
+    with pytest.warns(ne.NeuroevoWarning, match="33.3% of the model's weight are unstable"):
+        system = first_order(0.5, 1.2, 0.5, clamp=99).linearize(U0, order)
+    assert plain.radius(system.A) == pytest.approx(1.2, abs=1e-3)
+    np.testing.assert_allclose(gain(system), np.diag([10 / 2, 0.5 / 3]) * (2 - 5 + 2) / 3, atol=1e-9)
+
+
+@pytest.mark.parametrize("inputs", [1, 2, 3])
+def test_a_reduction_invents_no_feedthrough(rng, inputs):
+    member = built_in(plain.random_member(rng, 9, inputs=2 * inputs), tuple((i, 6) for i in range(inputs)))
+    scaling, names = Scaling(np.zeros(inputs), np.ones(inputs)), tuple("abc"[:inputs])
+    fields = {"input_scaling": scaling, "inputs": names, "input_range": np.outer([-1, 1], np.ones(inputs))}
+    model = plain.random_model(rng, members=(member,), shares=np.ones((1, 2)), **fields)
+    whole = model.linearize(np.zeros(inputs))
+    for order in (min(inputs, 2), 3, 5):
+        reduced = model.linearize(np.zeros(inputs), order)
+        np.testing.assert_array_equal(reduced.D, whole.D)
+        np.testing.assert_allclose(gain(reduced), gain(whole), atol=1e-9)
 
 
 def test_an_output_at_its_clamp_does_not_answer(u):
@@ -77,7 +99,8 @@ def test_an_output_at_its_clamp_does_not_answer(u):
 
 
 @pytest.mark.parametrize(
-    ("u0", "order", "cause"), [([1], 2, "u0"), ([U0, U0], 2, "u0"), ([1, np.nan], 2, "u0"), (U0, 0, "order")]
+    ("u0", "order", "cause"),
+    [([1], 2, "u0"), ([U0, U0], 2, "u0"), ([1, np.nan], 2, "u0"), (U0, 0, "order"), (U0, 1, "Give 2")],
 )
 def test_bad_input_is_named(model, u0, order, cause):
     with pytest.raises(ne.InputError, match=cause):
