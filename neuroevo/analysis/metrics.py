@@ -1,4 +1,4 @@
-"""The thesis' measures of a free run (eq. 75 and 91-95)."""
+"""The measures of a free run. All but `r2` are the thesis' (eq. 75 and 91-95)."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -18,7 +18,7 @@ class Scores:
     fit: float  # percent: 100 (1 - rrmse)
     rrmse: float  # the error's norm over that of the output about its mean
     rrse: float
-    r2: float  # the squared correlation of measured and simulated
+    r2: float  # the coefficient of determination: 1 - rrmse²
     outputs: Mapping[str, "Scores"] = field(default_factory=dict, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -35,12 +35,13 @@ def score(y: Array, simulated: Array, names: Sequence[str]) -> Scores:
 
 
 def _sums(y: Array, simulated: Array) -> list[float]:
+    """The measured rows, their squared error, and their squared variation about their mean."""
     seen = ~np.isnan(y)
     if not seen.any():
-        return [0.0] * 5
+        return [0.0] * 3
     y, simulated = y[seen], simulated[seen]
-    a, b = y - y.mean(), simulated - simulated.mean()
-    return [len(y), np.sum((y - simulated) ** 2), np.sum(a * a) if np.ptp(y) else 0.0, np.sum(b * b), np.sum(a * b)]
+    variation = np.sum((y - y.mean()) ** 2) if np.ptp(y) else 0.0
+    return [len(y), np.sum((y - simulated) ** 2), variation]
 
 
 def _ratio(a: Any, b: Any) -> Any:
@@ -48,9 +49,16 @@ def _ratio(a: Any, b: Any) -> Any:
 
 
 def _scores(sums: Array, outputs: Mapping[str, Scores] | None = None) -> Scores:
-    rows, error, variation, simulated, product = sums.T
-    mse, rrmse = _ratio(error, rows), np.sqrt(_ratio(error, variation))
-    rrse, r2 = np.sqrt(_ratio(error.sum(), variation.sum())), _ratio(product**2, variation * simulated)
-    measures = (np.sqrt(mse), mse, 100 * (1 - rrmse), rrmse, rrse, r2)
-    rmse, mse, fit, rrmse, rrse, r2 = (float(np.mean(measure)) for measure in measures)
-    return Scores(rmse, mse, fit, rrmse, rrse, r2, outputs or {})
+    rows, error, variation = sums.T
+    mse = _ratio(error, rows)
+    unexplained = _ratio(error, variation)
+    rrmse = np.sqrt(unexplained)
+    return Scores(
+        rmse=float(np.sqrt(mse).mean()),
+        mse=float(mse.mean()),
+        fit=float(np.mean(100 * (1 - rrmse))),
+        rrmse=float(rrmse.mean()),
+        rrse=float(np.sqrt(_ratio(error.sum(), variation.sum()))),
+        r2=float(np.mean(1 - unexplained)),
+        outputs=outputs or {},
+    )

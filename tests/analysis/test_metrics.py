@@ -24,7 +24,7 @@ def test_the_measures_follow_their_formulas(signals):
         "mse": np.mean(error**2, axis=0),
         "fit": 100 * (1 - rrmse),
         "rrmse": rrmse,
-        "r2": np.diag(np.corrcoef(y.T, simulated.T), 3) ** 2,
+        "r2": 1 - np.mean(error**2, axis=0) / y.var(axis=0),
     }
     scores = score(y, simulated, NAMES)
     for measure, values in formulas.items():
@@ -38,6 +38,11 @@ def test_a_perfect_run_fits_fully_and_the_mean_not_at_all(signals):
     perfect, mean = score(y, y, NAMES), score(y, np.broadcast_to(y.mean(axis=0), y.shape), NAMES)
     assert (perfect.rmse, perfect.fit, perfect.r2) == pytest.approx((0, 100, 1))
     assert (mean.fit, mean.rrse) == pytest.approx((0, 1))
+
+
+def test_a_run_of_the_wrong_sign_has_a_negative_r2(signals):
+    y = signals[0] - signals[0].mean(axis=0)
+    assert score(y, -y, NAMES).r2 == pytest.approx(-3)
 
 
 def test_missing_rows_are_left_out_of_their_own_output_alone(signals):
