@@ -1,5 +1,6 @@
 """Run a stage's search: its study, its workers and its progress bar."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -49,6 +50,12 @@ class StageSearch:
         with bar, threadpool_limits(1), mapping as evaluate_all:
             seed = (self.settings.seed, self.stage)
             try:
-                loop.run(stepper, evaluate_all, self.journal, seed, generations, self.deadline, report)
+                reached = loop.run(stepper, evaluate_all, self.journal, seed, generations, self.deadline, report)
             finally:
                 self.journal.store.rest()
+        if reached.trials and reached.best == math.inf:
+            raise InputError(
+                f"All {reached.evaluations:,} evaluations of stage {self.stage} failed: none gave a finite error, so "
+                "there is no best one. Check the data for extreme values, and any plugin or `space` of your own; "
+                "or search for longer."
+            )

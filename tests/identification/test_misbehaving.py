@@ -5,11 +5,12 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import optuna
 import pytest
 from optuna.distributions import IntDistribution
 
 import neuroevo as ne
-from identification.studying import identify
+from identification.studying import SMALL, identify, plant
 from neuroevo_plugins.optimizers.random_search import RandomSearch
 
 
@@ -96,9 +97,12 @@ def test_a_selector_s_mistake_is_named(plugin, select, message):
         identify(selector="mine", generations=1)
 
 
-def test_a_stepper_may_record_nan_and_numpy_numbers(plugin):
+def test_a_stepper_may_record_nan_and_numpy_numbers(plugin, database):
     plugin("selector", recording(ne.Trial({"step": np.int64(1)}, np.float32("nan"), {"size": np.int64(2)})))
-    (trial,) = identify(selector="mine").stage2.trials
+    with pytest.raises(ne.InputError, match="stage 2 failed"):
+        identify(database, selector="mine")
+    storage = f"sqlite:///{database}"
+    (trial,) = optuna.load_study(study_name=max(optuna.get_all_study_names(storage)), storage=storage).trials
     assert (trial.params, trial.value, trial.user_attrs) == ({"step": 1}, math.inf, {"size": 2})
 
 
@@ -125,8 +129,16 @@ def test_a_failed_evaluation_ranks_last(monkeypatch, optimizer, selector):
 
 
 @pytest.mark.parametrize("optimizer", ["qiea", "cmaes", "tpe"])
-def test_a_search_in_which_all_fails_still_ends_with_a_model(monkeypatch, optimizer):
+def test_a_search_in_which_all_fails_gives_no_model_then_or_when_resumed(monkeypatch, database, optimizer):
     monkeypatch.setattr(ne.Problem, "score", lambda *arguments: math.nan)
-    result = identify(optimizer=optimizer)
-    assert result.stage1.best_value == result.stage2.best_value == math.inf
-    assert np.isfinite(result.model.members[0].weights).all()
+    for _ in range(2):
+        with pytest.raises(ne.InputError, match="All 24 evaluations of stage 1 failed"):
+            identify(database, optimizer=optimizer)
+
+
+@pytest.mark.parametrize("selector", ["optimize", "random", "srg"])
+def test_nor_does_a_second_stage_in_which_all_fails(monkeypatch, selector):
+    first = ne.search_hyperparameters(plant(), **SMALL)
+    monkeypatch.setattr(ne.Problem, "score", lambda *arguments: math.inf)
+    with pytest.raises(ne.InputError, match="evaluations of stage 2 failed"):
+        ne.select_reservoir(first, selector)
