@@ -72,10 +72,9 @@ def annotate(journal: Journal, stage: int, outcome: Callable[[], Result]) -> Non
         return
     with store.explained():
         if _read(journal, _NOTED) != journal.saved.generations:
-            result = outcome()
-            runs, scores = result.runs, result.scores
+            scores = outcome().scores
             with store.locked():
-                dashboard.annotate(journal.study, _ABOUT[stage], result.data, runs, scores)
+                dashboard.annotate(journal.study, _ABOUT[stage], scores)
                 _write(journal, _NOTED, journal.saved.generations)
     store.rest()
 

@@ -5,9 +5,12 @@ import itertools
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import numpy as np
 import optuna_dashboard
 import sqlalchemy as sql
+from scipy.signal import lfilter
 
 import browsing
 import neuroevo as ne
@@ -36,6 +39,17 @@ def test_the_note_follows_the_best_trial_unless_a_user_edited_it():
     optuna_dashboard._note.save_note_with_version(early._storage, later.stage2._study_id, best._trial_id, 1, "mine")
     longer = studying.identify("studies.db", generations=20, stage2_generations=7)
     assert notes(longer.stage2)[best.number] == "mine"
+
+
+def test_the_database_holds_no_measured_row_as_text_or_as_bytes():
+    u = np.random.default_rng(0).uniform(-1, 1, 240)
+    y = 7_500 + 200 * np.tanh(lfilter([0, 0.4], [1, -0.7], u))
+    small = {"recipe": "auto", "generations": 1, "stage2_generations": 1, "stage2_population": 2}
+    model = ne.identify(ne.Dataset.from_arrays(u, y), storage="studies.db", **studying.SMALL | small).model
+    held = Path("studies.db").read_bytes()
+    assert not re.search(rb"7[3-6]\d\d\.\d+, ?7[3-6]\d\d\.", held)
+    scaled = model.input_scaling.apply(u[:, None]), model.output_scaling.apply(y[:, None])
+    assert not any(value.tobytes() in held for value in np.concatenate([u, y, *map(np.ravel, scaled)]))
 
 
 def test_a_finished_call_writes_nothing_and_runs_nothing_for_the_dashboard():
@@ -95,8 +109,8 @@ def test_a_browser_shows_both_stages_of_both_recipes_and_a_running_search(start,
             shows(number, sum(trial.value < float("inf") for trial in study.trials), len(study.best_params))
             page.get_by_text(f"see the note of trial {study.best_trial.number})").wait_for()
         fit = page.locator("[id='user-defined-plot:fit']")
-        assert fit.locator(".ytitle").text_content() == NAME
-        assert fit.evaluate("plot => plot.data[1].y.length") == 60
+        assert fit.locator(".xtick").text_content() == NAME
+        assert fit.evaluate("plot => plot.data[2].y") == [round(results[1].scores["test"].fit, 1)]
         page.evaluate(GO, f"/studies/4/trials?numbers={studies[3].best_trial.number}")
         assert page.locator("h4 code").inner_text() == NAME
         assert page.get_by_role("row", name="test").inner_text().split()[1] == f"{results[1].scores['test'].rmse:.4g}"
