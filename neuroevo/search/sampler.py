@@ -24,6 +24,7 @@ TICKET = "neuroevo:candidate"
 """The system attribute that says which candidate a trial evaluates: its search, seed, generation and slot."""
 RANGE_CHANGES = 3
 """How often a range may change before its parameter is left to chance: each change restarts the search."""
+_INFEASIBLE = 1e100  # Above any real cost, and the same in each generation, as an optimizer may keep old costs.
 
 _lock = threading.Lock()  # Not an attribute, so that a sampler can be copied and sent to other processes.
 
@@ -109,10 +110,8 @@ class Sampler(BaseSampler):
 class _Ranges:
     """The latest range of each parameter in any finished trial. A trial may leave some of them unused."""
 
-    start = 0  # All earlier trials are read.
-
     def __init__(self) -> None:
-        # An unused sampler's attributes, and so these, name the studies that `identify` stores with it.
+        self.start = 0  # All earlier trials are read.
         self.read: set[int] = set()
         self.latest: dict[str, BaseDistribution] = {}
         self.changes: Counter[str] = Counter()
@@ -199,9 +198,14 @@ def _generator(seed: int, *key: int) -> np.random.Generator:
 
 
 def _cost(trial: FrozenTrial, direction: StudyDirection) -> float:
-    """A pruned trial counts as failed: a value from halfway does not compare with final ones."""
+    """Feasible trials rank first, then the others by their violation (Deb's rules), and failed ones last.
+
+    A pruned trial counts as failed: a value from halfway does not compare with final ones.
+    """
     if trial.state != TrialState.COMPLETE or trial.value is None:
         return np.inf
+    if violation := sum(max(value, 0.0) for value in trial.constraints.values()):
+        return _INFEASIBLE * (1 + violation)
     return -trial.value if direction == StudyDirection.MAXIMIZE else trial.value
 
 

@@ -210,3 +210,17 @@ def test_several_objectives_are_refused_with_a_remedy():
 def test_bad_arguments_are_refused_at_once(arguments, message):
     with pytest.raises(ne.InputError, match=message):
         ne.Sampler(**arguments)
+
+
+@pytest.mark.parametrize("name", ["qiea", "cmaes", "evolutionary-filter"])
+@pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
+def test_it_searches_where_the_constraints_hold(name, direction, sign):
+    def objective(trial):
+        x, y = trial.suggest_float("x", -5, 5), trial.suggest_float("y", -5, 5)
+        trial.set_constraint("sum", 4 - x - y)
+        return sign * (x**2 + y**2)
+
+    study = optuna.create_study(direction=direction, sampler=ne.Sampler(name, population=12, seed=0))
+    study.optimize(objective, n_trials=300)
+    assert sign * study.best_value == pytest.approx(8, abs=0.3)  # At (2, 2).
+    assert np.median([sum(trial.params.values()) for trial in study.trials[-60:]]) > 3
