@@ -78,7 +78,7 @@ def command(source: tuple[str, ...], out: Path, scheduler: str | None, **options
     _summarise(found)
     say(f"Table:  {table}", err=False)
     say(f"Report: {report}", err=False)
-    if found.summary.empty:
+    if found.runs["error"].notna().all():
         click.get_current_context().exit(NOTHING_RAN)
 
 

@@ -48,6 +48,8 @@ def of_dataset(dataset: str, runs: pd.DataFrame, records: Sequence[Record]) -> F
     methods = dict(iter(runs.groupby("method", sort=False)))
     split = "test" if runs["test_rmse"].notna().any() else "validation"
     drawn: Figures = {("errors", dataset): _boxes(f"{dataset}: {split} RMSE", methods)}
+    runs = runs[runs["error"].isna()]  # A failed run has no curves.
+    methods = dict(iter(runs.groupby("method", sort=False)))
     shared = runs.drop_duplicates("stage1_study")
     stages = shared.groupby(shared["recipe"] + " " + shared["optimizer"], sort=False), methods.items()
     for stage, groups in enumerate(stages, 1):

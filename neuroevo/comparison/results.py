@@ -20,6 +20,7 @@ from neuroevo.identification import identity
 from neuroevo.identification.records import Record
 
 _CELL = ["dataset", "method", "budget", "variant"]
+_SETTINGS = ["dataset", "method", "variant"]
 _COUNTS = ["stage1_generations", "stage2_generations", "stage1_evaluations", "stage2_evaluations", "evaluations"]
 
 
@@ -32,22 +33,23 @@ class Comparison:
         data = pd.Series([record["settings"]["data"][:6] for record in records])
         runs.loc[data.groupby(runs["dataset"]).transform("nunique") > 1, "dataset"] += " #" + data
         # Of the budgets and settings that a method has on a dataset, one stands for it, and the others stand aside.
-        cells = runs.dropna(subset="rmse").groupby(_CELL)
-        cells = cells.agg(over=("over_budget", "all"), runs=("seed", "size"), work=("evaluations", "max"))
-        cells = cells.sort_values(["over", "runs", "work"], ascending=[True, False, False])
-        chosen = cells.groupby(_CELL[:2]).head(1).index
-        runs["aside"] = runs["rmse"].notna() & ~runs.set_index(_CELL).index.isin(chosen)
+        # A failed run reached no budget, so it counts with the foremost runs of its settings.
+        failed = runs["error"].notna()
+        budgets = _foremost(runs[~failed], _SETTINGS)
+        runs.loc[failed, "budget"] = runs.loc[failed, _SETTINGS].merge(budgets, how="left")["budget"].fillna("").array
+        chosen = _foremost(runs, ["dataset", "method"])
+        runs["aside"] = ~runs.set_index(_CELL).index.isin(chosen.set_index(_CELL).index)
         self.runs: pd.DataFrame = runs
         """A row for each run."""
 
     @functools.cached_property
     def _counted(self) -> pd.DataFrame:
-        return self.runs[self.runs["rmse"].notna() & ~self.runs["aside"]]
+        return self.runs[~self.runs["aside"]]
 
     @functools.cached_property
     def summary(self) -> pd.DataFrame:
         """A row for each cell: a dataset and a method, at one budget and with the same settings."""
-        cells = self.runs.dropna(subset="rmse").groupby([*_CELL, "aside"], sort=False)
+        cells = self.runs.groupby([*_CELL, "aside"], sort=False)
         summary = cells.agg(
             runs=("seed", "size"),
             mean=("rmse", "mean"),
@@ -60,6 +62,7 @@ class Comparison:
             fewest_evaluations=("evaluations", "min"),
             most_evaluations=("evaluations", "max"),
         ).reset_index()
+        summary = summary.fillna({"fewest_evaluations": 0, "most_evaluations": 0, "seconds": 0})  # All runs failed.
         order = {name: i for i, name in enumerate(self.runs["dataset"].unique())}
         return summary.sort_values("dataset", key=lambda names: names.map(order), kind="stable", ignore_index=True)
 
@@ -81,12 +84,13 @@ class Comparison:
 
     def _cautions(self) -> Iterator[str]:
         runs, counted = self.runs, self._counted
+        finished = runs["error"].isna()
         for rows, what in (
-            (runs["error"].notna(), "failed, and count nowhere"),
+            (~finished, "failed, which ranks their cell last"),
             (runs["over_budget"], "come from studies that already held more generations than were asked for"),
             (runs["aside"], "differ from their method's others in budget or settings, and are in no test or figure"),
-            (runs["rmse"] == math.inf, "diverged, which ranks their cell last"),
-            (runs["rmse"].notna() & runs["test_rmse"].isna(), "have no test rows, and are judged on validation rows"),
+            (finished & (runs["rmse"] == math.inf), "diverged, which ranks their cell last"),
+            (finished & runs["test_rmse"].isna(), "have no test rows, and are judged on validation rows"),
         ):
             if rows.any():
                 yield f"{rows.sum()} of the {len(runs)} runs {what}. See {_some(runs['dataset'][rows])}."
@@ -96,6 +100,12 @@ class Comparison:
         ):
             if (rows := counted.groupby(["dataset", *groups])[column].transform("nunique") > 1).any():
                 yield f"{what}. See {_some(counted['dataset'][rows])}."
+        seeds = counted.groupby(["dataset", "method"])["seed"].transform("size")
+        if (rows := seeds.groupby(counted["dataset"]).transform("nunique") > 1).any():
+            yield (
+                "Methods have unequal numbers of runs. A database holds no failed run, so a method with fewer may "
+                f"look better than it is. See {_some(counted['dataset'][rows])}."
+            )
         if self._unit == "seeds":
             yield "There is one dataset, so the tests pair the runs by seed, and say nothing of other systems."
 
@@ -130,6 +140,13 @@ class Comparison:
         return f"<Comparison: {len(self.runs)} runs of {counts['method']} method(s) on {counts['dataset']} dataset(s)>"
 
 
+def _foremost(runs: pd.DataFrame, within: list[str]) -> pd.DataFrame:
+    """The columns `_CELL` of one cell for each value of `within`: within budget, then most runs, then most work."""
+    cells = runs.groupby(_CELL).agg(over=("over_budget", "all"), runs=("seed", "size"), work=("evaluations", "max"))
+    cells = cells.sort_values(["over", "runs", "work"], ascending=[True, False, False])
+    return cells.reset_index().drop_duplicates(within)[_CELL]
+
+
 def _some(datasets: pd.Series) -> str:
     names = datasets.unique()
     return ", ".join(names[:9]) + (f" and {len(names) - 9} more" if len(names) > 9 else "")
@@ -140,9 +157,9 @@ def _row(record: Record) -> dict[str, Any]:
     stages = record.get("stages", [{}, {}])
     row = {"dataset": settings["dataset"], "method": f"{settings['recipe']} {identity.method(settings)}"}
     row |= {name: settings[name] for name in ("recipe", "optimizer", "selector", "stage2_optimizer", "seed")}
-    # A run that overflows has no error to give, and is the worst there can be.
+    # A run that overflows or fails has no error to give, and is the worst there can be.
     errors = {split: each["rmse"] if each["rmse"] < math.inf else math.inf for split, each in scores.items()}
-    row["rmse"] = errors.get("test", errors.get("validation", math.nan))
+    row["rmse"] = errors.get("test", errors.get("validation", math.inf))
     row |= {f"{split}_rmse": errors.get(split, math.nan) for split in SPLITS}
     row["test_fit"] = scores.get("test", {}).get("fit", math.nan)
     for name in ("generations", "evaluations", "seconds"):

@@ -76,7 +76,7 @@ def test_a_failed_run_stops_nothing_and_is_tried_again(compare, plugin, tmp_path
     with pytest.warns(ne.NeuroevoWarning, match="2 of 4 runs failed"):
         found = compare(selectors=["mine", "random"], workers=2)
     assert found.runs["error"][0] == "RuntimeError: no route to postgresql://me:***@host/db"
-    assert found.summary["method"].tolist() == ["thesis qiea+random"]
+    assert found.tests.ranks.to_dict() == {"thesis qiea+random": 1, "thesis qiea+mine": 2}
     found.report(tmp_path / "page.html")
     assert "RuntimeError" in (tmp_path / "page.html").read_text()
     plugin("selector", lambda context: context.problem.train(context.draw(0)))

@@ -46,6 +46,16 @@ def trend(datasets, methods, seeds):
     return np.random.default_rng(0).uniform(1, 1.5, (datasets, methods, seeds)) + np.arange(methods)[:, None]
 
 
+def test_a_failed_run_does_not_flatter_its_method(invented):
+    fragile, *others = invented([[[9, 1, 1], [2, 2, 2]], [[1, 1, 1], [2, 2, 2]]])._records
+    failed = {key: fragile[key] for key in ("key", "settings", "asked", "time_limit")} | {"error": "It broke."}
+    found = ne.Comparison([failed, *others])
+    assert found.summary[["runs", "mean", "median"]].to_numpy().tolist()[:2] == [[3, math.inf, 1], [3, 2, 2]]
+    assert found.tests.ranks.tolist() == [1.5, 1.5]
+    assert len(found.cautions) == 1 and "1 of the 12 runs failed" in found.cautions[0]
+    assert "unequal numbers of runs" in ne.Comparison(others).cautions[0]
+
+
 def test_the_summary_and_the_table(invented, tmp_path):
     found = invented([[[1, 2, 6], [1, math.nan, 1]]])
     assert found.summary[["mean", "best", "worst"]].to_numpy().tolist() == [[3, 1, 6], [math.inf, 1, math.inf]]
