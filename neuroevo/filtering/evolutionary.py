@@ -12,6 +12,7 @@ from neuroevo.errors import InputError, unknown, whole_number
 from neuroevo.filtering.checks import Seed, floats, generator, one_each
 from neuroevo.filtering.moves import DEFAULT_MOVES, SAMPLING_MOVES, Move, checked_moves
 from neuroevo.filtering.selection import LEAST_NOISE, breed, survivors, sweep, tuned_noise
+from neuroevo.filtering.tempering import tempered
 from neuroevo.filtering.vectormath import compiled
 from neuroevo.filtering.weights import Indices, resampler
 
@@ -76,9 +77,9 @@ class EvolutionaryFilter:
         """Evolve `start`, (population, genes), or else a population picked from random points."""
         generations = whole_number("generations", generations, 1)
         rng = generator(self.seed)
-        current, log_p = self._draw_start(rng) if start is None else self._checked_start(start)
         ranges = np.ptp(self.bounds, axis=1)
         noise = ranges * (LEAST_NOISE if self.selection == "local" else 0.01)
+        current, log_p = self._draw_start(noise, rng) if start is None else self._checked_start(start)
         samples = np.empty((generations, *current.shape))
         log_densities = np.empty((generations, self.population))
         accepted = 0 if self.selection == "local" else math.nan
@@ -109,25 +110,30 @@ class EvolutionaryFilter:
             )
         return log_p
 
-    def _draw_start(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Many uniform points, sampled by their density without replacement.
+    def _draw_start(self, noise: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """A population from many uniform points. A plain uniform one leaves stragglers that come in very slowly."""
+        points, log_p = self._uniform_points(rng)
+        if self.selection == "local":
+            return tempered(points, log_p, self.population, self._evaluate, self.moves, noise, rng)
+        # Global selection needs variety more than right shares: sample by density, without replacement.
+        keys = log_p + rng.gumbel(size=len(log_p))
+        chosen = rng.permutation(np.argsort(keys)[-self.population :])
+        return points[chosen], log_p[chosen]
 
-        A plain uniform start leaves stragglers far out on a ridge, which come in very slowly.
-        """
+    def _uniform_points(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """At least a population of points whose log-densities are finite, and those."""
         shape = (self.population, len(self.bounds))
-        points, log_p, keys = np.empty(shape), *np.full((2, self.population), -np.inf)
+        points, log_p = np.empty((0, shape[1])), np.empty(0)
         for draws in range(1, _MOST_DRAWS + 1):
             drawn = rng.uniform(self.bounds[:, 0], self.bounds[:, 1], shape)
             drawn_log_p = self._evaluate(drawn)
-            keys = np.concatenate([keys, drawn_log_p + rng.gumbel(size=self.population)])
-            kept = np.argsort(keys)[self.population :]
-            points, log_p = np.concatenate([points, drawn])[kept], np.concatenate([log_p, drawn_log_p])[kept]
-            keys = keys[kept]
-            if draws >= _LEAST_DRAWS and np.isfinite(log_p).all():
-                order = rng.permutation(self.population)
-                return points[order], log_p[order]
+            possible = np.isfinite(drawn_log_p)
+            points = np.concatenate([points, drawn[possible]])
+            log_p = np.concatenate([log_p, drawn_log_p[possible]])
+            if draws >= _LEAST_DRAWS and len(points) >= self.population:
+                return points, log_p
         raise InputError(
-            f"log_density is finite at only {np.isfinite(log_p).sum()} of {_MOST_DRAWS * self.population:,} "
+            f"log_density is finite at only {len(points)} of {_MOST_DRAWS * self.population:,} "
             "random points, too few for a population. Narrow the bounds, or pass one to run() as start=."
         )
 

@@ -47,7 +47,11 @@ def test_a_correlated_gaussian(population):
 
 
 def test_a_banana_from_wide_bounds():
-    x = draw(lambda x: -0.5 * x[:, 0] ** 2 - 2 * (x[:, 1] - x[:, 0] ** 2 + 1) ** 2, [(-6, 6), (-5, 35)], 3000)
+    def banana(x):
+        return -0.5 * x[:, 0] ** 2 - 2 * (x[:, 1] - x[:, 0] ** 2 + 1) ** 2
+
+    # The far tips are seldom visited and weigh much in the variance, so one run's is rough.
+    x = np.vstack([draw(banana, [(-6, 6), (-5, 35)], 3000, seed=seed) for seed in range(4)])
     np.testing.assert_allclose(x.mean(axis=0), 0, atol=0.05)
     np.testing.assert_allclose(x.var(axis=0), [1, 2.25], rtol=0.12)
 
@@ -139,3 +143,14 @@ def test_a_bad_move_is_explained(kind, name, value):
 def test_a_scipy_density_may_give_a_scalar_for_one_row():
     run = EvolutionaryFilter(multivariate_normal([0, 0]).logpdf, [(-1, 1)] * 2, 6, seed=0).run(200)
     np.testing.assert_allclose(run.log_densities, multivariate_normal([0, 0]).logpdf(run.samples))
+
+
+@pytest.mark.parametrize("population", [20, 100])
+@pytest.mark.parametrize("seed", range(6))
+def test_no_individual_stays_on_a_far_bump_without_mass(seed, population):
+    def log_density(x):  # A unit Gaussian, and a bump with 8e-8 of the mass.
+        return np.logaddexp(-0.5 * ((x - 1) ** 2).sum(axis=1), -15 - ((x + 7) ** 2).sum(axis=1))
+
+    samples = EvolutionaryFilter(log_density, [(-10, 10)] * 4, population, seed=seed).run(600).samples[100:]
+    assert samples.mean(axis=2).min() > -3
+    assert samples.std() == pytest.approx(1, abs=0.1)
