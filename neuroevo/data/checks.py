@@ -85,6 +85,11 @@ def check_segments(data: "Dataset") -> None:
 
 def varies(blocks: Sequence[Array]) -> np.ndarray:
     """(columns,): true where the blocks differ by more than rounding error, NaN aside."""
+    thin = _differ([block[:: len(block) // 1000 + 1] for block in blocks])
+    return thin if thin.all() else _differ(blocks)  # A thin sample mostly settles it, and spares a long pass.
+
+
+def _differ(blocks: Sequence[Array]) -> np.ndarray:
     low = np.fmin.reduce([np.fmin.reduce(block) for block in blocks])
     high = np.fmax.reduce([np.fmax.reduce(block) for block in blocks])
     return high - low > 8 * np.spacing(np.abs(high))

@@ -96,6 +96,11 @@ def place(track: Track, grid: Array, ratio: float, is_input: bool) -> Array:
     ticks, values, holds = track
     if not len(ticks):
         return np.full(len(grid), np.nan)
+    if ratio == 1 and not is_input and holds is None and np.array_equal(ticks, rows := ticks.astype(np.int64)):
+        placed = np.full(len(grid), np.nan)  # The usual case: each reading has its row.
+        inside = slice(*np.searchsorted(rows, [0, len(grid)]))
+        placed[rows[inside]] = values[inside]
+        return placed
     before = np.maximum(np.searchsorted(ticks, grid + SLACK) - 1, 0)
     started = grid + SLACK > ticks[0]
     between = started & (np.r_[np.diff(ticks), np.inf][before] < NEIGHBOURS * ratio)

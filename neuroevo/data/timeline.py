@@ -192,11 +192,12 @@ class _Run:
         if ticks[-1] - ticks[0] == len(ticks) - 1 and self.pace.even and series.t is self.leader.t:
             return Track(ticks, values, None), ticks[[[0, -1]]]
         rises = np.diff(ticks)
-        usual = np.maximum(1, steady_level(rises))
-        spans = _between(ticks, rises > self._longest_gap(usual))
-        if i < self.inputs and len(rises):
-            spans[-1, 1] += 2 * (usual[-1] - 1)  # A slow input's last value is good for about as long as the others.
-            ticks, values = _changing_with_the_rate(ticks, values, rises, usual)
+        long, usual = _long_rises(rises)
+        spans = _between(ticks, long[rises[long] > self._longest_gap(usual)])
+        if i < self.inputs and len(long):
+            if long[-1] == len(rises) - 1:  # A slow input's last value is good for about as long as the others.
+                spans[-1, 1] += 2 * (usual[-1] - 1)
+            ticks, values = _changing_with_the_rate(ticks, values, rises, long, usual)
         return Track(ticks, values, None), spans
 
     def _longest_gap(self, usual: Array | float) -> Array:
@@ -226,7 +227,7 @@ class _Run:
             recurring = np.sort(rises)[-min(STEADY_STEPS, len(rises))]
             largest = np.fmax.reduce(moves[~off], initial=0)
             off &= (moves > SURPRISE * largest) | (rises > GAP_STEPS * max(recurring, GAP_STEPS))
-        spans = _between(ticks, off)
+        spans = _between(ticks, np.flatnonzero(off))
         spans[-1:, 1] = np.inf
         return Track(ticks, values, np.r_[~off, True][: len(ticks)]), spans
 
@@ -272,24 +273,35 @@ class _Run:
             self.notes.append(f"{skipped:,} sample(s) fall in {where}. There, inputs are held and outputs are missing.")
 
 
-def _changing_with_the_rate(ticks: Array, values: Array, rises: Array, usual: Array) -> tuple[Array, Array]:
+def _long_rises(rises: Array) -> tuple[np.ndarray, Array]:
+    """Which rises skip a tick, and what is usual for the signal around each: more than 1 where it is logged slowly."""
+    long = np.flatnonzero(rises > 1.5)
+    near = np.zeros(len(rises), bool)  # In a long log, few rises are near those.
+    for shift in range(1 - STEADY_STEPS, STEADY_STEPS):
+        near[np.clip(long + shift, 0, len(rises) - 1)] = True
+    return long, np.maximum(1, steady_level(rises[near])[rises[near] > 1.5])
+
+
+def _changing_with_the_rate(
+    ticks: Array, values: Array, rises: Array, long: np.ndarray, usual: Array
+) -> tuple[Array, Array]:
     """Where a logger slows down as an input changes, the change came first: a battery's rest begins as its pulse ends.
 
     So the first slow reading's value holds from just after the last fast one.
     """
-    slower = (usual[1:] >= STEADY_STEPS * rises[:-1]) & (usual[:-1] >= rises[:-1] / NEIGHBOURS) & (rises[1:] >= 2)
-    places = np.flatnonzero(slower & (rises[1:] <= NEIGHBOURS * usual[1:])) + 1
-    return np.insert(ticks, places + 1, ticks[places] + rises[places - 1]), np.insert(
-        values, places + 1, values[places + 1]
-    )
+    fast = np.maximum(rises[long - 1], rises[np.maximum(long - 2, 0)])
+    slows = (long > 1) & (usual >= STEADY_STEPS * fast) & (rises[long] <= NEIGHBOURS * usual)
+    places = long[slows]
+    if not len(places):
+        return ticks, values
+    return np.insert(ticks, places + 1, ticks[places] + fast[slows]), np.insert(values, places + 1, values[places + 1])
 
 
 def _between(ticks: Array, gaps: np.ndarray) -> Spans:
-    """The spans of `ticks` between the rises that are `gaps`."""
+    """The spans of `ticks` between the rises at the positions `gaps`."""
     if not len(ticks):
         return np.empty((0, 2))
-    breaks = np.flatnonzero(gaps)
-    return np.c_[ticks[np.r_[0, breaks + 1]], ticks[np.r_[breaks, -1]]]
+    return np.c_[ticks[np.r_[0, gaps + 1]], ticks[np.r_[gaps, -1]]]
 
 
 def _where(count: int, spans: Sequence[Spans]) -> Spans:

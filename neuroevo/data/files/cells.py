@@ -35,6 +35,7 @@ STATES = {"open": "1", "closed": "0", "running": "1", "stopped": "0", "active": 
 FAULT_CODES = (-9999, -999.9, -999, -88.8, 888.8, 999.9, 9999)
 GROUPING = " '’\u00a0\u202f"
 MARK_SAMPLE = 2000
+FIRST_CELLS = 200
 STAMP = re.compile(
     r"[^\t;|]*\d:\d\d(?:[.,:]?\d)*[^\t;|,]*"  # With a time of day.
     r"|\d{1,4}([-./])\w{1,4}\1\d{1,4}"
@@ -97,9 +98,9 @@ def _sample(column: Column) -> dict[str, int]:
     start = 0
     for part in column.parts:
         if part.type == pa.string():
-            stride = len(part) * len(column.parts) // MARK_SAMPLE + 1
-            marked = pc.indices_nonzero(pc.or_(pc.match_substring(part, "."), pc.match_substring(part, ",")))
-            indices = marked[:: stride if len(marked) > MARK_SAMPLE else 1]
+            first = part[: 10 * MARK_SAMPLE] if sample else part
+            marked = pc.indices_nonzero(pc.or_(pc.match_substring(first, "."), pc.match_substring(first, ",")))
+            indices = marked[:: len(marked) * len(column.parts) // MARK_SAMPLE + 1]
             for index, cell in zip(indices.to_pylist(), part.take(indices).to_pylist(), strict=True):
                 cell = cell.strip()
                 sample.setdefault(cell.removesuffix(_unit_of(cell)).strip(), start + index)
@@ -133,24 +134,35 @@ class _Speller:
         self.mark = options.decimal or _decimal_mark(column, frame)
         self.thousands = "," if self.mark == "." else "."
         self.absent = MISSING | {word.lower() for word in as_names(options.missing)}
-        first = column.parts[0][:MARK_SAMPLE]
+        first = column.parts[0].drop_null()[:FIRST_CELLS]
         self.unit = unit_in_cells(first)
         self.words = SWITCHES if any(map(NUMBER.match, texts(first))) else SWITCHES | STATES
         self.statuses: set[str] = set()
+        self.known: dict[str, str | None] = {}
 
     def parse(self, text: pa.Array, start: int) -> pa.Array:
         """Arrow rounds correctly, so a number gives the very float that Python's own parser would."""
+        if len(self.known) > FIRST_CELLS:
+            self.known.clear()
+        with contextlib.suppress(pa.ArrowInvalid):  # The same few words come again and again.
+            return self._cast(text)
         text = pc.utf8_trim_whitespace(text)
         plain = pc.match_substring_regex(text, rf"^-?\d+(?:[{self.mark}]\d+)?(?:[eE][-+]?\d+)?$")
-        # The other cells are few, or else they repeat, so each spelling is looked at once.
-        others = pc.unique(text.filter(pc.invert(plain)))
-        respelled = [self._respell(cell) for cell in others.to_pylist()]
-        for cell, spelling in zip(others, respelled, strict=True):
-            if spelling == "":
-                raise self._error(start + pc.index(text, cell).as_py(), cell.as_py())
-        replacements = pa.array(respelled, pa.string()).take(pc.index_in(text, others))
-        text = pc.if_else(plain, pc.replace_substring(text, ",", "."), replacements)
-        return text.cast(pa.float64())
+        for cell in pc.unique(text.filter(pc.invert(plain))).to_pylist():
+            self.known[cell] = self._respell(cell)
+            if self.known[cell] == "":
+                raise self._error(start + pc.index(text, cell).as_py(), cell)
+        return self._cast(text)
+
+    def _cast(self, text: pa.Array) -> pa.Array:
+        """The numbers in cells that are plain, or whose spelling is `known`."""
+        index = pc.index_in(text, pa.array(list(self.known), pa.string()))
+        odd = index.is_valid()
+        if self.mark == ",":  # A point is then for thousands, and must not pass.
+            text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+        values = pc.if_else(odd, None, text).cast(pa.float64())
+        meanings = pa.array(list(self.known.values()), pa.string()).cast(pa.float64())
+        return pc.if_else(odd, meanings.take(index), values)
 
     def _respell(self, cell: str) -> str | None:
         """A cell as Arrow reads numbers, None for an empty one, or an empty string if it is no number."""

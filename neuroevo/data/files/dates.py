@@ -93,11 +93,9 @@ def _by_halves(column: Column, options: Options, notes: list[str]) -> Times:
     for pattern, respelling in RESPELLINGS.items():
         if re.match(pattern, text[0].as_py()):
             text = pc.replace_substring_regex(text, pattern, respelling)
-    if not pc.all(timed := pc.match_substring(text, ":")).as_py():  # Spreadsheets leave out a midnight.
-        text = pc.if_else(timed, text, pc.binary_join_element_wise(text, "0:00", " "))
-    halves = pc.split_pattern(text, ":", max_splits=1)
-    early, early_index = _fields(pc.list_element(halves, 0), BEFORE_COLON, column)
-    late, late_index = _fields(pc.list_element(halves, 1), AFTER_COLON, column)
+    before, after = _halves(text)
+    early, early_index = _fields(before, BEFORE_COLON, column)
+    late, late_index = _fields(after, AFTER_COLON, column)
 
     half = late["half"].str.lower().to_numpy()
     within_hour = 60 * _number(late["minute"]) + _number(late["second"])
@@ -106,12 +104,13 @@ def _by_halves(column: Column, options: Options, notes: list[str]) -> Times:
     hours = _number(early["hour"])[early_index]
     if (half != "").any():
         hours = np.where((half == "")[late_index], hours, hours % 12)
-    seconds = 3600 * hours + (within_hour + DAY / 2 * (half == "p"))[late_index]
+    seconds = np.multiply(hours, 3600, out=hours)
+    seconds += (within_hour + DAY / 2 * (half == "p"))[late_index]
 
     day_index, days = pd.factorize(early["day"].str.strip())
     if list(days) == [""]:
         return Times(_without_date(seconds, late["second"], column, options, notes), 0.0)
-    day_index = day_index[early_index]
+    day_index = day_index.astype(np.int32)[early_index]
     dates = _dates(list(days), day_index, column, options.date_order, notes)
     seconds += ((dates - dates[0]) / SECOND)[day_index]
     zone_index, zones = pd.factorize(late["zone"].str.upper())
@@ -120,6 +119,14 @@ def _by_halves(column: Column, options: Options, notes: list[str]) -> Times:
         return Times(seconds, dates[0])
     offsets = offsets[zone_index][late_index]
     return Times(seconds - offsets, dates[0], offsets)
+
+
+def _halves(text: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+    """What comes before each stamp's first colon, and what comes after."""
+    if not pc.all(timed := pc.match_substring(text, ":")).as_py():  # Spreadsheets leave out a midnight.
+        text = pc.if_else(timed, text, pc.binary_join_element_wise(text, "0:00", " "))
+    halves = pc.split_pattern(text, ":", max_splits=1)
+    return pc.list_element(halves, 0), pc.list_element(halves, 1)
 
 
 def _without_date(seconds: Array, third: pd.Series, column: Column, options: Options, notes: list[str]) -> Array:

@@ -41,11 +41,12 @@ class Layout:
 
     def has_words(self, row: Row) -> bool:
         """Whether the row has words where the data has numbers or times."""
-        return any(
-            (i in self.numeric and not is_number(cell)) or (i in self.stamps and not re.search(r"\d", cell))
+        found = [
+            cell
             for i, cell in enumerate(row)
-            if not is_missing(cell) and not (self._is_timed(row) and STATUS.match(cell))
-        )
+            if (i in self.numeric and not is_number(cell)) or (i in self.stamps and not re.search(r"\d", cell))
+        ]
+        return any(not is_missing(cell) and not (STATUS.match(cell) and self._is_timed(row)) for cell in found)
 
     def count_numbers(self, row: Row) -> int:
         return sum(i in self.numeric and is_number(cell) for i, cell in enumerate(row))

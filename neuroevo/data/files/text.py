@@ -128,8 +128,9 @@ def _before_footer(text: str) -> int:
 
 def _blocks(pieces: Iterator[tuple[bytes, bool]], body: Body, positions: Sequence[int]) -> Iterator[Block]:
     done = body.start
+    numeric = set(filter(body.is_plain, positions))
     for piece, last in pieces:
-        cells = None if last else _ordinary(piece, body, positions)
+        cells = None if last else _ordinary(piece, body, positions, numeric)
         if cells is not None:
             block = Block(cells, range(done + 1, done + 1 + len(cells[0])))
             done += len(cells[0])
@@ -141,8 +142,11 @@ def _blocks(pieces: Iterator[tuple[bytes, bool]], body: Body, positions: Sequenc
         yield block
 
 
-def _ordinary(piece: bytes, body: Body, positions: Sequence[int]) -> list[pa.Array] | None:
-    """The chosen columns of a piece in which every row is data, and all have one width. Otherwise None."""
+def _ordinary(piece: bytes, body: Body, positions: Sequence[int], numeric: set[int]) -> list[pa.Array] | None:
+    """The chosen columns of a piece in which every row is data, and all have one width. Otherwise None.
+
+    The `numeric` columns are parsed as numbers. One that turns out to hold words leaves that set.
+    """
     if body.separator == " ":
         piece = _single_blanks(piece)
     elif b'"' in piece and body.separator.encode() + b' "' in piece:  # Arrow skips no blank before a quote.
@@ -155,13 +159,17 @@ def _ordinary(piece: bytes, body: Body, positions: Sequence[int]) -> list[pa.Arr
         return None
     # Cells beyond the named columns must be empty, which Arrow checks if their type is null.
     beyond = dict.fromkeys(range(len(body.labels), width), pa.null())
-    as_text = dict.fromkeys(positions, pa.string())
-    as_numbers = as_text | dict.fromkeys(filter(body.is_plain, positions), pa.float64())
-    for types in (as_numbers, as_text):
-        with contextlib.suppress(pa.ArrowInvalid):
+    while True:
+        types = {i: pa.float64() if i in numeric else pa.string() for i in positions}
+        try:
             cells = _parse(piece, width, types | beyond, body)[: len(positions)]
+        except pa.ArrowInvalid as error:
+            worded = re.match(r"In CSV column #(\d+)", str(error))
+            if not worded or int(worded[1]) not in numeric:
+                return None
+            numeric.remove(int(worded[1]))
+        else:
             return None if _may_hold_other_rows(cells, positions, body) else cells
-    return None
 
 
 def _parse(piece: bytes, width: int, types: dict[int, pa.DataType], body: Body) -> list[pa.Array]:
