@@ -230,6 +230,8 @@ def exports():
         "Home Assistant": {"entity_id": "sensor." + tag, "state": value, "last_changed": iso},
         "FactoryTalk": {"Date": time.dt.strftime("%m/%d/%Y"), "Time": time.dt.time, "Tagname": tag, "Value": value},
         "German": {"Messstelle": tag, "Zeit": time.dt.strftime("%d.%m.%Y %H:%M:%S"), "Messung": value},
+        "tabs": rows.assign(tag="tank 1/" + tag, quality="Good", unit="%").to_csv(index=False, sep="\t"),
+        "decimal commas": rows.assign(quality="Good", unit="%").to_csv(index=False, sep=";", decimal=","),
         "no header": rows[["tag", "time", "value"]].to_csv(index=False, header=False),
         "InfluxDB": "#group,false,false,true,true,false,false,true,true,true\n"
         "#datatype,string,long,dateTime:RFC3339,dateTime:RFC3339,dateTime:RFC3339,double,string,string,string\n"

@@ -110,7 +110,7 @@ def _tags(keys: list[Column]) -> tuple[np.ndarray, list[str]]:
 def _encoded(key: Column) -> tuple[np.ndarray, list[str]]:
     coded = key.whole().dictionary_encode(null_encoding="encode").combine_chunks()
     spelled = coded.dictionary.cast(pa.string()).fill_null("").to_pylist()
-    merged, names = pd.factorize(np.array([name.strip() for name in spelled], object))
+    merged, names = pd.factorize(np.array([" ".join(name.strip("\0").split()) for name in spelled], object))
     index = coded.indices.to_numpy()
     return index if len(names) == len(spelled) else merged[index], list(names)
 

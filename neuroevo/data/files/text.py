@@ -6,7 +6,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +78,7 @@ def _quoting() -> Iterator[None]:
 
 
 def _separator(lines: list[str]) -> str:
-    """The delimiter that leaves the largest share of cells as numbers or times, in the later lines.
+    """The first delimiter that cuts most of the later lines into numbers and times, or else into some of those.
 
     Sniffers count characters, and so take the decimal commas of `0,5 1,5` for delimiters.
     """
@@ -87,14 +87,13 @@ def _separator(lines: list[str]) -> str:
     if all(is_number(line.strip()) for line in later) and not any("," in line for line in lines[:1]):
         return "\t"  # One column, whose name may hold blanks and whose numbers may hold commas.
 
-    def share(delimiter: str) -> float:
+    def cuts(delimiter: str, enough: Callable[[Iterable[object]], bool]) -> bool:
         with _quoting():
-            rows = [row for row in _reader(later, delimiter) if len(row) > 1]
-        cells = [cell.strip() for row in rows for cell in row if cell.strip()]
-        values = sum(is_number(cell) or bool(STAMP.fullmatch(cell)) for cell in cells)
-        return values / len(cells) if cells and 2 * len(rows) > len(later) else -1
+            rows = [[cell.strip() for cell in row] for row in _reader(later, delimiter) if len(row) > 1]
+        fitting = sum(enough(is_number(cell) or STAMP.fullmatch(cell) for cell in row if cell) for row in rows)
+        return 2 * fitting > len(later)
 
-    return max(DELIMITERS, key=share)
+    return next((delimiter for enough in (all, any) for delimiter in DELIMITERS if cuts(delimiter, enough)), " ")
 
 
 def _pieces(path: Path, encoding: str, skip: int) -> Iterator[tuple[bytes, bool]]:
