@@ -1,7 +1,8 @@
-"""A model's linear approximation at an operating point, and its reduction to a low order."""
+"""A model's linear approximation at an operating point."""
 
+import itertools
+import math
 import warnings
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,16 +13,14 @@ from neuroevo.arrays import Array
 from neuroevo.errors import InputError, NeuroevoWarning, whole_number
 from neuroevo.model.columns import rows_of
 from neuroevo.model.member import Member
+from neuroevo.model.reduction import UNSTABLE, reduced
 
 if TYPE_CHECKING:
     from neuroevo.model.model import History, Model
 
 _NEWTON_STEPS = 20
 _AT_REST = 1e-7
-_DOUBLINGS = 24  # They sum 2^24 rows of a response, enough for any pole within _MARGIN of the circle.
-_MARGIN = 1e-5
-_ROUNDING = 1e-11  # Of the largest Hankel singular value.
-_UNSTABLE = 1.001  # A fitted integrator's pole may lie just beyond 1.
+_NUDGE, _GROWTH, _FEWEST_STEPS = 1e-3, 1e12, 1_000  # A nudge is followed until it could have grown so many times.
 
 
 class _Tangent(NamedTuple):
@@ -40,6 +39,7 @@ class _Part(NamedTuple):
     radius: float  # Of the farthest pole.
     rests: bool
     clamped: np.ndarray  # (outputs,)
+    excursion: Array  # (outputs,): how far it runs off if it is unstable, and else zero
 
 
 def linearize(model: "Model", u0: Any, order: int | None, history: "History | None") -> scipy.signal.StateSpace:
@@ -52,12 +52,7 @@ def linearize(model: "Model", u0: Any, order: int | None, history: "History | No
         _part(member, np.r_[row[: member.units], row[member.fed_back]], held)
         for member, row in zip(model.members, model.initial_state(history, point), strict=True)
     ]
-    shares = model.shares
-    if unstable := (np.array([part.radius > _UNSTABLE for part in parts]) @ shares).max():
-        _warn(
-            f"Members with {unstable:.1%} of the model's weight are unstable under u0, and so is the linear model. "
-            "Simulate a small step there to see how far they run off, or choose another u0."
-        )
+    parts, shares = _without_ripple(model, parts)
     if (np.array([not part.rests for part in parts]) @ shares).max() > 0.1:
         _warn(
             "The model has no state of rest under u0, as an integrator has none, so it is linearized where a run "
@@ -70,15 +65,35 @@ def linearize(model: "Model", u0: Any, order: int | None, history: "History | No
     if order is None:
         a = scipy.linalg.block_diag(*blocks)
     else:  # In scaled units, so that every signal counts alike.
-        a, b, c = _reduced(blocks, b, c, order, max(part.radius for part in parts))
+        a, b, c = reduced(blocks, b, c, order, max(part.radius for part in parts))
     per_input, per_output = 1 / model.input_scaling.span, model.output_scaling.span[:, None]
     return scipy.signal.StateSpace(
         a, b * per_input, per_output * c, per_output * d * per_input, dt=model.sample_time or True
     )
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, NeuroevoWarning, stacklevel=4)
+def _without_ripple(model: "Model", parts: list[_Part]) -> tuple[list[_Part], Array]:
+    """The parts that make the linear model, and their shares.
+
+    An unstable member's growing mode would soon be all of a linear model. That is right if the model does run off, and
+    wrong if a few members only circle so closely that no log could show it beside the model's error.
+    """
+    unstable = np.array([part.radius > UNSTABLE for part in parts])
+    weight = model.shares[unstable].sum(axis=0)
+    if not weight.any():
+        return parts, model.shares
+    excursions = np.array([part.excursion for part in parts])
+    ripple = np.sum(model.shares * np.where(model.shares > 0, excursions, 0), axis=0)
+    said = f"Members with {weight.max():.1%} of the model's weight are unstable under u0"
+    if weight.max() >= 0.5 or np.any(ripple * np.abs(model.output_scaling.span) > model.residual_scale):
+        _warn(f"{said}, and so is the linear model. Simulate a small step there, or choose another u0.", 5)
+        return parts, model.shares
+    _warn(f"{said}. They only ripple, by less than the model's usual error, and were left out.", 5)
+    return list(itertools.compress(parts, ~unstable)), model.shares[~unstable] / (1 - weight)
+
+
+def _warn(message: str, stacklevel: int = 4) -> None:
+    warnings.warn(message, NeuroevoWarning, stacklevel=stacklevel)
 
 
 def _part(member: Member, start: Array, u: Array) -> _Part:
@@ -86,7 +101,19 @@ def _part(member: Member, start: Array, u: Array) -> _Part:
     y = slice(member.units, None)
     clamped = (following[y] <= member.clamp[0]) | (following[y] >= member.clamp[1])
     a[y][clamped] = b[y][clamped] = 0
-    return _Part(a, b, np.abs(np.linalg.eigvals(a)).max(), rests, clamped)
+    radius = np.abs(np.linalg.eigvals(a)).max()
+    excursion = _excursion(member, following, u, radius) if radius > UNSTABLE else np.zeros(member.outputs)
+    return _Part(a, b, radius, rests, clamped, excursion)
+
+
+def _excursion(member: Member, point: Array, u: Array, radius: float) -> Array:
+    """How far a nudge from the unstable `point` takes each output. To its clamp counts as without end."""
+    state = member.zero_state()
+    state[0, : member.units], state[0, member.fed_back] = np.split(point + _NUDGE, [member.units])
+    steps = max(math.ceil(math.log(_GROWTH, radius)), _FEWEST_STEPS)
+    y = member.run(state, np.tile(u, (steps, 1)))
+    clamped = (y <= member.clamp[0]) | (y >= member.clamp[1])
+    return np.where(clamped, np.inf, np.abs(y - point[member.units :])).max(axis=0)
 
 
 def _tangent(member: Member, state: Array, u: Array) -> _Tangent:
@@ -120,67 +147,3 @@ def _at_rest(member: Member, start: Array, u: Array) -> tuple[_Tangent, bool]:
         state = state + step / max(1, np.abs(step[member.units :]).max())  # A long step may leave the known ground.
         tangent = _tangent(member, state, u)
     return first, False
-
-
-def _reduced(blocks: list[Array], b: Array, c: Array, order: int, radius: float) -> tuple[Array, Array, Array]:
-    """A, B and C of at most `order` states, with the same steady-state gain and no feedthrough of their own.
-
-    This is the singular perturbation approximation: the weakest states of a balanced realization are held at rest.
-    They then act at once, as feedthrough that the plant does not have, so the other states take over that gain.
-    """
-    a, b, c, hankel = _balanced(blocks, b, c, radius)
-    if order >= len(a):
-        return a, b, c
-    inputs, outputs = b.shape[1], len(c)
-    if order < (least := min(inputs, outputs)):
-        raise InputError(f"order={order} cannot hold the gains of {inputs} inputs on {outputs} outputs. Give {least}.")
-    kept, weak = slice(order), slice(order, None)
-    to_rest = np.linalg.pinv(np.eye(len(a) - order) - a[weak, weak])
-    of_state, of_input = to_rest @ a[weak, kept], to_rest @ b[weak]
-    feedthrough = c[:, weak] @ of_input
-    b = b[kept] + a[kept, weak] @ of_input
-    c = c[:, kept] + c[:, weak] @ of_state
-    a = a[kept, kept] + a[kept, weak] @ of_state
-    if inputs <= outputs:
-        return a, b, c + _carrying(feedthrough, a, b, hankel[kept])
-    return a, b + _carrying(feedthrough.T, a.T, c.T, hankel[kept]).T, c
-
-
-def _carrying(gain: Array, a: Array, b: Array, hankel: Array) -> Array:
-    """The C with C (I - A)^-1 B = `gain` whose impulse response has the least energy, if the Gramian is `hankel`."""
-    steady = np.linalg.lstsq(np.eye(len(a)) - a, b)[0]
-    size = np.sqrt(hankel)
-    return gain @ np.linalg.pinv(steady / size[:, None]) / size
-
-
-def _balanced(blocks: list[Array], b: Array, c: Array, radius: float) -> tuple[Array, Array, Array, Array]:
-    """A, B and C of a minimal balanced realization, by the square-root method, and its Hankel singular values.
-
-    Poles on or beyond the unit circle have no Gramians, so these are of the system with all poles shrunk into it.
-    """
-    shrink = 1 / max(1.0, (1 + _MARGIN) * radius)
-    controllable = _gramian_root([shrink * block for block in blocks], b)
-    observable = _gramian_root([shrink * block.T for block in blocks], c.T)
-    left, hankel, right = np.linalg.svd(observable.T @ controllable, full_matrices=False)
-    real = hankel > _ROUNDING * hankel.max(initial=0)
-    into = (observable @ left[:, real] / np.sqrt(hankel[real])).T
-    back = controllable @ right[real].T / np.sqrt(hankel[real])
-    return into @ _times(blocks, back), into @ b, c @ back, hankel[real]
-
-
-def _gramian_root(blocks: list[Array], b: Array) -> Array:
-    """A narrow Z with Z Z' = sum of A^k b b' A'^k, for A = diag(blocks), by doubling the rows summed (Smith)."""
-    root = b
-    for _ in range(_DOUBLINGS):
-        later = _times(blocks, root)
-        if np.linalg.norm(later) <= 1e-14 * np.linalg.norm(root):
-            break
-        directions, sizes, _ = np.linalg.svd(np.hstack([root, later]), full_matrices=False)
-        root = (directions * sizes)[:, sizes > 1e-15 * sizes[0]]
-        blocks = [block @ block for block in blocks]
-    return root
-
-
-def _times(blocks: Sequence[Array], matrix: Array) -> Array:
-    parts = np.vsplit(matrix, np.cumsum([len(block) for block in blocks[:-1]], dtype=int))
-    return np.vstack([block @ part for block, part in zip(blocks, parts, strict=True)])

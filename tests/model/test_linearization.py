@@ -77,6 +77,16 @@ def test_a_few_unstable_members_make_it_unstable(order):
     np.testing.assert_allclose(gain(system), np.diag([10 / 2, 0.5 / 3]) * (2 - 5 + 2) / 3, atol=1e-9)
 
 
+@pytest.mark.parametrize(("error", "radius"), [(1.0, 0.5), (0.001, 1.2)])
+def test_a_ripple_is_left_out_only_if_the_model_s_error_hides_it(error, radius):
+    model = first_order(0.5, 0.5, -1.2)
+    circling = dataclasses.replace(model.members[2], linear=np.zeros(2, bool))
+    fields = {"shares": np.outer([0.49, 0.49, 0.02], [1, 1]), "residual_scale": np.full(2, error)}
+    model = dataclasses.replace(model, members=(*model.members[:2], circling), **fields)
+    with pytest.warns(ne.NeuroevoWarning, match="2.0% of the model's weight are unstable"):
+        assert plain.radius(model.linearize([0.5, -1]).A) == pytest.approx(radius)
+
+
 @pytest.mark.parametrize("inputs", [1, 2, 3])
 def test_a_reduction_invents_no_feedthrough(rng, inputs):
     member = built_in(plain.random_member(rng, 9, inputs=2 * inputs), tuple((i, 6) for i in range(inputs)))
