@@ -6,15 +6,15 @@ and NumPy's ziggurat branch, so they run one number at a time; these do not.
 
 import math
 
-import numba
 import numpy as np
 
 from neuroevo.arrays import Array
+from neuroevo.numerics.compiling import cached
 
 # Sums may be reordered, but infinities and NaN keep their meaning: a weight of zero is a log of -inf.
-compiled = numba.njit(cache=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
+compiled = cached(error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
 # For helpers that depend on the order of their operations. A call that is not inlined stops vectorisation.
-exact = numba.njit(cache=True, error_model="numpy", fastmath={"contract"}, forceinline=True)
+exact = cached(error_model="numpy", fastmath={"contract"}, forceinline=True)
 
 # Tuples, as their length is part of their type: a loop over one is unrolled, and its caller's vectorised.
 _EXP = tuple(1 / math.factorial(k) for k in range(12, -1, -1))

@@ -6,18 +6,17 @@ is read or written by vectors must be contiguous and a whole number of vectors l
 """
 
 import operator
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import cgutils, event, types
+from numba.core import cgutils, types
 from numba.extending import models, overload, register_model
-from tqdm import tqdm
 
 from neuroevo.arrays import Array
+from neuroevo.numerics.compiling import cached
 
 intrinsic: Any = numba.extending.intrinsic  # Its functions are called with values, not as they are declared.
 
@@ -28,9 +27,9 @@ TILE_ROWS = 6
 TILE_VECTORS, ROW_VECTORS = (4, 26) if binding.get_host_cpu_features().get("avx512f") else (1, 4)
 
 _njit: Any = numba.njit
-kernel = _njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+kernel = cached(nogil=True, error_model="numpy", fastmath={"contract"})
 """Compiles a function that Python calls."""
-brief = _njit(cache=True)
+brief = cached()
 """As `kernel`, for a function that ends sooner than the interpreter's lock could be handed over."""
 inner = _njit(error_model="numpy", fastmath={"contract"}, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 """Compiles a function that only kernels call. It cannot allocate, and in return counts no references to views."""
@@ -41,23 +40,6 @@ np.empty(31 * 2**20, np.uint8)
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _INDEX = ir.IntType(64)
-
-
-class _Notice(event.Listener):
-    """Explains the wait, once. Numba reports no compilation for a function that it finds in its cache."""
-
-    given = False
-
-    def on_start(self, started: event.Event) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("neuroevo."):
-            self.given = True
-            tqdm.write("Compiling neuroevo's kernels for this machine. Later runs skip this.", sys.stderr)
-
-    def on_end(self, ended: event.Event) -> None:
-        pass
-
-
-event.register("numba:compile", _Notice())
 
 
 class _Vector(types.Type):
