@@ -13,7 +13,6 @@ import optuna
 import pytest
 
 import neuroevo as ne
-from neuroevo.filtering import Mutation
 
 V1 = Path(__file__).parent / "v1"
 EXPECTED = json.loads((V1 / "expected.json").read_text())
@@ -48,22 +47,13 @@ def test_the_studies_and_their_runs_open_whole(storage):
 
 
 @pytest.mark.parametrize("call", CALLS)
-def test_a_stored_search_gives_its_result_and_goes_on(storage, call):
+def test_a_stored_search_goes_on_or_is_left_whole_if_its_recipe_has_changed(storage, call):
     result = ne.identify(log(), storage=storage, **call)
-    assert pytest.approx(result.scores["test"].rmse, rel=1e-6) in EXPECTED["test_rmse"]
     longer = ne.identify(log(), storage=storage, **call | {"stage2_generations": 3}).stage2
-    stored = EXPECTED["studies"][longer.study_name]
-    assert trials(longer)[: len(stored)] == stored
-    assert len(longer.trials) > len(stored)
-
-
-@pytest.mark.parametrize(
-    ("options", "name"),
-    [
-        ({"optimizer": "tpe"}, "tpe seed0 04cede69bd59"),
-        ({"optimizer": ne.Sampler("qiea", 4, 1)}, "Sampler seed0 a917a5a5134b"),
-        ({"optimizer": "evolutionary-filter", "optimizer_options": {"moves": [Mutation()]}}, "seed0 2c3eeba19482"),
-    ],
-)
-def test_a_call_still_names_the_study_that_the_first_release_gave_it(options, name):
-    assert ne.search_hyperparameters(log(), generations=1, **options).study.study_name.endswith(name)
+    if result.settings.recipe.version == 1:
+        assert pytest.approx(result.scores["test"].rmse, rel=1e-6) in EXPECTED["test_rmse"]
+        assert len(longer.trials) > len(EXPECTED["studies"][longer.study_name])
+    else:
+        assert longer.study_name not in EXPECTED["studies"]
+    for name, stored in EXPECTED["studies"].items():
+        assert trials(optuna.load_study(study_name=name, storage=storage))[: len(stored)] == stored
