@@ -176,7 +176,12 @@ def _found(kind: str, target: Any) -> Any:
 def _named(selector: Any) -> Iterator[str]:
     """`identify` takes a selector by name, so a bare function gets one for the time of the check."""
     name, function = f"{getattr(selector, '__name__', 'selector')} under test", _found("selector", selector)
-    ne.register(SimpleNamespace(neuroevo_selectors=ne.hookimpl(lambda: {name: function})), __name__)
+
+    def select(context: ne.SelectorContext) -> ne.Selection:
+        """One selector to all the calls of a check, so that they resume, wherever the function was defined."""
+        return function(context)
+
+    ne.register(SimpleNamespace(neuroevo_selectors=ne.hookimpl(lambda: {name: select})), __name__)
     try:
         with _as_failure():
             yield name

@@ -5,8 +5,9 @@ import math
 import numbers
 import os
 import tomllib
+import uuid
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -54,9 +55,11 @@ def plan(datasets: Any, options: Mapping[str, Any]) -> list[list[Run]]:
         raise InputError(f"Two datasets are called {name!r}. Give each once, and under a name of its own.")
     runs: dict[str, Run] = {}
     groups: dict[tuple[Any, ...], list[Run]] = {}
+    call = uuid.uuid4().hex  # One for all runs, so that they share their stage 1 whatever their plugins.
     # A seed at a time, so that a grid that is cut short is still balanced.
     for seed, data, *method in itertools.product(seeds, loaded, recipes, optimizers, selectors):
         settings = _settings(data, options | dict(zip(_AXES, (*method, seed), strict=True)))
+        settings = replace(settings, call=call)
         run = Run(data, settings, records.request(data, settings))
         if runs.setdefault(run.key, run) is run:
             groups.setdefault((data.name, settings.recipe.name, settings.optimizer, settings.seed), []).append(run)

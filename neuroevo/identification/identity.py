@@ -7,12 +7,11 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from optuna.distributions import distribution_to_json
 from optuna.samplers import BaseSampler
 
 from neuroevo.data.dataset import Dataset
-from neuroevo.identification.behaviour import describe, is_users
+from neuroevo.identification.provenance import UNKNOWN, plain
 from neuroevo.identification.settings import Settings
 
 _first_seen: weakref.WeakKeyDictionary[BaseSampler, Any] = weakref.WeakKeyDictionary()
@@ -23,10 +22,10 @@ def stage1(data: Dataset, settings: Settings) -> dict[str, Any]:
     optimizer = settings.optimizer
     if isinstance(optimizer, BaseSampler):
         # A sampler changes as it is used, so it is known by what it was when it first came.
-        details = {"sampler": _first_seen.setdefault(optimizer, digest(_plain(optimizer)))}
+        details = {"sampler": digest(_pinned(_first_seen.setdefault(optimizer, plain(optimizer)), settings))}
         optimizer = type(optimizer).__name__
     else:
-        details = _plain(settings.optimizer_options)
+        details = _pinned(plain(settings.optimizer_options), settings)
     return {
         "stage": 1,
         "data": data.fingerprint(),
@@ -49,14 +48,20 @@ def stage2(first: Mapping[str, Any], hyperparameters: Mapping[str, Any], setting
         "hyperparameters": dict(hyperparameters),
         "selector": settings.selector,
         "stage2_optimizer": settings.stage2_optimizer,
-        "stage2_optimizer_options": _plain(settings.stage2_optimizer_options),
+        "stage2_optimizer_options": _pinned(plain(settings.stage2_optimizer_options), settings),
         "stage2_population": settings.stage2_population,
         **_code(settings, "selector", "stage2_optimizer"),
     }
 
 
 def _code(settings: Settings, *options: str) -> dict[str, str]:
-    return {f"{option}_code": digest(settings.code[option]) for option in options if option in settings.code}
+    named = [option for option in options if option in settings.code]
+    return {f"{option}_code": digest(_pinned(settings.code[option], settings)) for option in named}
+
+
+def _pinned(description: Any, settings: Settings) -> Any:
+    """Unknown code may be other code at the next call, so its studies are this call's alone."""
+    return json.loads(json.dumps(description).replace(UNKNOWN, f"of call {settings.call}"))
 
 
 def study_name(data: Dataset, identity: Mapping[str, Any]) -> str:
@@ -75,22 +80,3 @@ def method(identity: Mapping[str, Any]) -> str:
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
-
-
-def _plain(value: Any, depth: int = 8) -> Any:
-    """Any object as JSON can hold it, the same in every process."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if depth and isinstance(value, Mapping):
-        return {str(key): _plain(item, depth - 1) for key, item in value.items()}
-    if depth and isinstance(value, list | tuple):
-        return [_plain(item, depth - 1) for item in value]
-    if isinstance(value, np.random.RandomState):
-        return _plain(value.get_state())
-    name = getattr(value, "__qualname__", type(value).__qualname__)
-    if is_users(value):
-        name += f" {digest(describe(value if callable(value) else type(value)))}"
-    opened = depth and hasattr(value, "__dict__") and not callable(value)
-    return [name, _plain(vars(value), depth - 1)] if opened else name

@@ -1,11 +1,14 @@
 """The settings of an identification: filled in from the dataset and the recipe, and checked before any work."""
 
+import contextlib
 import dataclasses
 import functools
+import importlib.metadata
 import inspect
 import math
 import numbers
 import os
+import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +22,7 @@ from neuroevo.data.dataset import Dataset
 from neuroevo.errors import InputError, unknown, whole_number
 from neuroevo.estimation.reservoir import LIMITS
 from neuroevo.identification import recipes
-from neuroevo.identification.behaviour import describe
+from neuroevo.identification.provenance import describe
 from neuroevo.search import workers
 from neuroevo.search.optimizer import Optimizer, check_option_names
 
@@ -50,11 +53,13 @@ class Settings:
     storage: str | os.PathLike[str] | None = dataclasses.field(default=None, repr=False)
     executor: Any = None
     progress: bool | None = None
-    code: Mapping[str, list[str]] = dataclasses.field(default_factory=dict, repr=False)
+    code: Mapping[str, list[Any]] = dataclasses.field(default_factory=dict, repr=False)
     """No option, but what the plugins that are not built in consist of, by the option that names each."""
+    call: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex, repr=False, compare=False)
+    """No option, but what sets this call's studies apart if its code has neither source nor version."""
 
 
-OPTIONS = [field.name for field in dataclasses.fields(Settings) if field.name != "code"]
+OPTIONS = [field.name for field in dataclasses.fields(Settings) if field.name not in ("code", "call")]
 _PLUGINS = {"optimizer": "optimizer", "stage2_optimizer": "optimizer", "selector": "selector"}  # Their kinds.
 
 
@@ -133,12 +138,20 @@ def entry(option: str, text: str) -> registry.Entry:
     return registry.installed().entries[kind][registry.parse(kind, text)[0]]
 
 
-def _code(option: str, text: Any) -> list[str]:
+def _code(option: str, text: Any) -> list[Any]:
     if not isinstance(text, str) or entry(option, text).built_in:
         return []
-    plugin = registry.installed().manager.get_plugin(entry(option, text).plugin)
-    package = getattr(plugin, "__name__", type(plugin).__module__).partition(".")[0]
-    return describe(registry.configured(_PLUGINS[option], text)[0], package)
+    return describe(registry.configured(_PLUGINS[option], text)[0], _version(entry(option, text).plugin))
+
+
+def _version(plugin: str) -> str | None:
+    """That of its distribution, or else the one that it declares."""
+    distribution, installed, _ = plugin.partition(":")  # An entry point's plugin is called "distribution:name".
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        if installed and distribution:
+            return importlib.metadata.version(distribution)
+    declared = getattr(registry.installed().manager.get_plugin(plugin), "__version__", None)
+    return None if declared is None else str(declared)
 
 
 def find_selector(text: str) -> Callable[[Any], Any]:

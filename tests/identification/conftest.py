@@ -30,8 +30,9 @@ def evaluations(monkeypatch):
 def plugin():
     """Registers an "optimizer" or a "selector" under the name "mine"."""
 
-    def register(kind, target):
-        ne.register(SimpleNamespace(**{f"neuroevo_{kind}s": ne.hookimpl(lambda: {"mine": target})}), "mine")
+    def register(kind, target, version="1"):
+        hooks = {f"neuroevo_{kind}s": ne.hookimpl(lambda: {"mine": target})}
+        ne.register(SimpleNamespace(**hooks, __version__=version), "mine")
 
     yield register
     registry.installed().remove("mine")

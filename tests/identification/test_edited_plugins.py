@@ -1,8 +1,9 @@
 """A stored study belongs to the code that made it."""
 
+import functools
+import importlib
 import os
-import re
-import subprocess
+import runpy
 import sys
 
 import optuna
@@ -10,148 +11,118 @@ import pytest
 
 import neuroevo as ne
 from identification.studying import SMALL, identify, plant
-from neuroevo.identification.behaviour import describe
+from neuroevo.identification.provenance import UNKNOWN, describe
 
 SOURCE = """
 import functools
+import neuroevo as ne
 import numpy as np
+from my_helper import SEATS
 
-SEATS, calls, log = 1, 0, []
-
-
-def helper(errors):
-    return errors.argsort()[:SEATS]
+INDICES, WEIGHTS, SHARES = [0, 1], {"rmse": 1.0}, np.ones(2)
 
 
-class Measure:
-    weight = 1.0
-
-    def __init__(self, problem):
-        self.problem = problem
-
-    def __call__(self, member):
-        global calls
-        calls += 1
-        log.append("evaluated" in {"evaluated", "skipped"})
-        return {"rmse": self.weight * self.problem.score(member)}
+def best(context, first=0):
+    members = [context.draw(first + index) for index in INDICES]
+    errors = context.compare(members, lambda member: {"rmse": WEIGHTS["rmse"] * context.problem.score(member)})
+    return context.problem.train(members[np.argsort(SHARES * errors["rmse"])[SEATS]])
 
 
-def best(context, count=3, first=0):
-    members = [context.draw(first + index) for index in range(count)]
-    errors = context.compare(members, Measure(context.problem))["rmse"]
-    return type(part := context.problem.train(members[0])).mix([part for _ in helper(errors)])
+def main(data):
+    return ne.identify(data, generations=5, seed=0)
 
 
 select = functools.partial(best, first=0)
 """
+EDITS = [
+    ("[0, 1]", "[0, 2]"),
+    ('"rmse": 1.0', '"rmse": 2.0'),
+    ("np.ones(2)", "np.full(2, 3)"),
+    ("first + index", "first + 2 * index"),
+    ("best, first=0", "best, first=1"),
+]
 
 
 @pytest.fixture
-def run(plugin, database):
-    """Run a cell with this source, and identify twice with its selector."""
+def load(tmp_path, monkeypatch):
+    """Write a module and the helper that it imports, and import them anew."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
+    def load(source=SOURCE, helper="SEATS = 0"):
+        for name, text in (("my_helper", helper), ("my_plugin", source)):
+            (tmp_path / f"{name}.py").write_text(text)
+            sys.modules.pop(name, None)
+        importlib.invalidate_caches()
+        return importlib.import_module("my_plugin")
+
+    yield load
+    for name in ("my_helper", "my_plugin"):
+        sys.modules.pop(name, None)
+
+
+@pytest.fixture
+def study(plugin, database):
+    """The name of the study that a selector runs in."""
+
+    def study(select):
+        plugin("selector", select, version=None)
+        return identify(database, selector="mine", generations=1).stage2.study_name
+
+    return study
+
+
+def test_the_same_source_resumes_whatever_its_comments_and_budget(load, study, evaluations):
+    first = study(load().select)
+    evaluations.clear()
+    assert study(load("# A comment.\n" + SOURCE.replace("generations=5", "generations=50, workers=2")).select) == first
+    assert not evaluations
+
+
+def test_every_edit_starts_another_study(load, study, database):
+    names = [study(load(SOURCE.replace(*edit)).select) for edit in [("", ""), *EDITS]]
+    names.append(study(load(helper="SEATS = 1").select))
+    names.append(study(load(helper="SEATS = 0\ndef unused(): pass").select))
+    assert len(set(names)) == len(names)
+    assert len(optuna.get_all_study_names(f"sqlite:///{database}")) == len(names) + 1  # They share stage 1.
+
+
+def test_so_does_a_change_that_the_program_makes(load):
+    module = load()
+    before = describe(module.select)
+    module.SHARES[0] = 2
+    assert before != describe(module.select) != describe(functools.partial(module.best, first=1))
+
+
+def test_a_file_that_was_edited_after_it_was_loaded_is_not_taken_for_its_code(load, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    module = load()
+    assert UNKNOWN not in repr(describe(module.select))
+    later = os.path.getmtime(module.__cached__) + 1
+    os.utime(module.__file__, (later, later))
+    assert UNKNOWN in repr(describe(module.select))
+
+
+def test_a_script_is_known_by_its_source(load, tmp_path):
     def run(source):
-        exec(source, cell := {"__name__": "__main__"})
-        plugin("selector", cell["select"])
-        names = {identify(database, selector="mine", generations=1).stage2.study_name for _ in range(2)}
-        return names, cell["calls"]
+        load(source + "from neuroevo.identification.provenance import describe\nfound = describe(select)")
+        os.utime(tmp_path / "my_plugin.py", (1, 1))
+        return runpy.run_path(tmp_path / "my_plugin.py", run_name="__main__")["found"]
 
-    return run
-
-
-def test_the_same_code_resumes_whatever_its_comments_and_counters(run):
-    names, calls = run(SOURCE)
-    assert (len(names), calls) == (1, 3)
-    assert run("# A comment.\n\nunused = 3\n" + SOURCE) == (names, 0)
+    assert run(SOURCE) == run(SOURCE.replace("generations=5", "generations=9")) != run(SOURCE.replace(*EDITS[0]))
+    assert UNKNOWN not in repr(run(SOURCE))
 
 
-@pytest.mark.parametrize(
-    "edit",
-    [
-        ("SEATS, calls, log = 1", "SEATS, calls, log = 2"),
-        ("argsort()[:", "argsort()[::-1][:"),
-        ("weight = 1.0", "weight = 2.0"),
-        ("self.weight *", "self.weight +"),
-        ("count=3", "count=4"),
-        ("first + index", "first + 2 * index"),
-        ("best, first=0", "best, first=1"),
-    ],
-    ids=lambda edit: edit[1],
-)
-def test_an_edit_starts_another_study(run, database, edit):
-    assert run(SOURCE)[0].isdisjoint(run(SOURCE.replace(*edit))[0])
-    assert len(optuna.get_all_study_names(f"sqlite:///{database}")) == 3  # They share stage 1.
-
-
-PRELUDE = """
-import collections, dataclasses, functools, logging, sys, types
-import numba, numpy as np
-from neuroevo.filtering import Mutation
-from neuroevo_plugins.optimizers import cma, qiea
-"""
-
-
-def defined(source):
-    exec(PRELUDE + source.replace("; def", "\ndef"), cell := {"__name__": "__main__"})
-    return cell["x"]
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        "step = <1|2>\nclass x:\n def __init__(self): self.step = step",
-        "def make(step):\n class C:\n  def f(self): self.step = step\n return C\nx = make(<1|2>)",
-        "class x:\n step = <1|2>\n def tell(self): self.step *= 0.9",
-        "class C:\n def __init__(self, k): self.k = k\n def __call__(self): pass\nx = C(<1|2>)",
-        "def f(): pass\n@functools.wraps(f)\ndef x(): f(<1|2>)",
-        "def f(): return <1|2>\n@functools.wraps(f)\ndef x(): pass",
-        "m = types.ModuleType('m'); m.n = types.ModuleType('m.n'); m.n.f = lambda: <1|2>; def x(): m.n.f()",
-        "c = dataclasses.make_dataclass('C', 'a', slots=True)(<1|2>); def x(): c",
-        "c = collections.namedtuple('C', 'a')(<1|2>); def x(): c",
-        "c = types.SimpleNamespace(n=np.int64(<1|2>)); def x(): c",
-        "c = (lambda: <1|2>,); def x(): c",
-        "x = functools.partial(qiea.QIEA, moves=(Mutation(rate=0.<1|2>),))",
-        "class x(<qiea.QIEA|cma.CMAES>): pass",
-        "f = np.<mean|median>; def x(): f()",
-        "class M(type):\n def __call__(cls): return <1|2>\nclass x(metaclass=M): pass",
-        *(
-            f"class x:\n @{decorator}\n def f(self): return <1|2>"
-            for decorator in (
-                "property",
-                "functools.cached_property",
-                "classmethod",
-                "functools.cache",
-                "np.vectorize",
-                "numba.njit",
-            )
-        ),
-    ],
-)
-def test_the_description_follows(source):
-    first, again, second = (describe(defined(re.sub(r"<(.*)\|(.*)>", each, source))) for each in (r"\1", r"\1", r"\2"))
-    assert first == again != second
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        "class C:\n def __init__(self): self.n = 0\n def f(self): self.n += 1\nx = C().f",
-        "class x:\n n = 0\n def __init__(self): x.n += 1",
-        "def make(n):\n def f():\n  nonlocal n\n  n += 1\n return f\nx = make(0)",
-        "class D(dict):\n __slots__ = ()\n __getattr__ = dict.__getitem__\nd = D(); def x(): d[1] = 2",
-        "log = logging.getLogger('mine'); f = numba.njit(lambda: 1); def x(): log.debug(f())",
-    ],
-)
-def test_running_the_code_leaves_its_description(source):
-    before = describe(x := defined(source))
-    x()
-    assert describe(x) == before != []
-
-
-def test_the_description_is_the_same_in_every_process():
-    code = SOURCE + "from neuroevo.identification.behaviour import describe; print(describe(select))"
-    environments = [os.environ | {"PYTHONHASHSEED": seed} for seed in "123"]
-    assert len({subprocess.check_output([sys.executable, "-c", code], env=each) for each in environments}) == 1
+def test_a_notebook_s_plugin_resumes_only_by_a_version(load, study):
+    load()
+    exec(SOURCE, cell := {"__name__": "a_notebook"})
+    select = cell["best"]
+    assert study(select) != study(select)
+    select.__version__ = "1"
+    first = study(select)
+    assert study(select) == first
+    select.__version__ = "2"
+    assert study(select) != first
 
 
 def test_a_comparison_runs_an_edited_plugin_again(plugin, database):
@@ -160,7 +131,7 @@ def test_a_comparison_runs_an_edited_plugin_again(plugin, database):
             context.compare([1], lambda _: {"rmse": 1.0})
             return context.problem.train(context.draw(index))
 
-        plugin("selector", select)
+        plugin("selector", select, version=None)
         (found,) = ne.compare(plant(), selectors="mine", seeds=1, storage=database, recipes="thesis", **grid).runs.rmse
         assert found == identify(selector="mine").scores["test"].rmse
         return found
