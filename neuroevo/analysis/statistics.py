@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy import stats
-from statsmodels.stats.multitest import multipletests
 
 from neuroevo.arrays import Array
 from neuroevo.errors import InputError
@@ -135,7 +134,7 @@ def post_hoc(ranks: pd.Series, problems: int) -> pd.DataFrame:
     first, second, p = first[order], second[order], p[order]
     left, possible = np.arange(len(p), 0, -1), _possible_counts(methods)
     adjusted = {
-        "holm": multipletests(p, method="holm")[1],
+        "holm": p * left,
         "shaffer": p * possible[np.searchsorted(possible, left, "right") - 1],
         "bergmann_hommel": _bergmann_hommel(methods, first, second, p) if methods <= MOST_FOR_BERGMANN else p * np.nan,
     }
