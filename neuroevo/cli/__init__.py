@@ -2,12 +2,13 @@
 
 import click
 
-from neuroevo.cli import compare, dashboard, datasets, export, filter, identify, plugins, simulate
+from neuroevo.cli import compare, dashboard, datasets, export, filter, identify, inspect, plugins, simulate
 from neuroevo.cli.terminal import Program
 
 main = Program(
     "neuroevo",
     [
+        inspect.command,
         identify.command,
         compare.command,
         simulate.command,

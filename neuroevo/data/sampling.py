@@ -48,6 +48,7 @@ class Stretch(NamedTuple):
     length: float
     tracks: Sequence[Track]
     inputs: int
+    run: int = 0  # How often the clock was set back before it.
 
     def ratio(self, sample_time: float) -> float:
         """How many of the log's steps make one sample."""

@@ -36,12 +36,16 @@ class Rules:
     start: float = -np.inf
     stop: float = np.inf
 
+    @property
+    def limited(self) -> bool:
+        return self.start > -np.inf or self.stop < np.inf
+
 
 def find_stretches(
     runs: Sequence[Sequence[Series]], inputs: int, rules: Rules, notes: list[str]
 ) -> tuple[float, list[Stretch]]:
     """The step, and the stretches of each run of the clock. A run holds a series for each input, then each output."""
-    if rules.start > -np.inf or rules.stop < np.inf:
+    if rules.limited:
         runs = [[series.within(rules.start, rules.stop) for series in run] for run in runs]
         if not any(len(series.rows) for run in runs for series in run):
             return 1.0, []
@@ -54,9 +58,10 @@ def find_stretches(
     if not pace.regular:
         notes.append(f"The rows are unevenly spaced, and were interpolated to one every {pace.step:g} s.")
     stretches = []
-    for run in runs:
+    for number, run in enumerate(runs):
         if all(len(series.t) for series in run[:inputs]) and len(run[leader].t):
-            stretches += _Run(run, inputs, on_change, run[leader], pace, rules, notes).stretches()
+            found = _Run(run, inputs, on_change, run[leader], pace, rules, notes).stretches()
+            stretches += [stretch._replace(run=number) for stretch in found]
     return pace.step, stretches
 
 

@@ -1,5 +1,6 @@
 """Read a time column: numbers in some unit, date-times in any spelling, or times of day."""
 
+import datetime
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -75,9 +76,22 @@ class Clock:
             seconds = seconds + self.offsets_at(seconds)
         return self.origin + np.round(seconds * 1e6).astype("timedelta64[us]")
 
+    def spelled(self, seconds: float) -> str:
+        """One time as `seconds_at` reads it."""
+        at = np.array([seconds])
+        if not self.dated:
+            return f"{self.stamps(at)[0]:.15g}"
+        stamp = pd.Timestamp(self.stamps(at)[0])
+        if self.zoned:
+            zone = datetime.timezone(datetime.timedelta(seconds=self.offsets_at(at)[0]))
+            stamp = stamp.tz_localize("UTC").tz_convert(zone)
+        return str(stamp)
+
     def offsets_at(self, seconds: Array) -> Array:
         """The offset of the last row at or before each time."""
         assert self.offsets is not None
+        if np.nanmin(self.offsets) == np.nanmax(self.offsets):
+            return np.full(len(seconds), np.nanmin(self.offsets))
         order = np.argsort(self.seconds, kind="stable")
         before = np.searchsorted(self.seconds[order], seconds + 1e-6) - 1
         return self.offsets[order[np.maximum(before, 0)]]
