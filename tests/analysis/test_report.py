@@ -103,7 +103,7 @@ def test_an_output_that_the_test_never_measures_still_gets_a_report(result, tmp_
 
 def test_a_million_rows_make_a_small_report(result, tmp_path):
     record = result.data.records[0]
-    test = np.tile(record.u, (500, 1)), np.tile(record.y[:, 0], 500)
+    test = np.tile(0.999 * record.u, (500, 1)), np.tile(0.999 * record.y[:, 0], 500)
     data = ne.Dataset.from_arrays(record.u, record.y[:, 0], test=test)
     assert len(page(ne.identify(data, **SMALL), tmp_path)) < 400_000
 
@@ -126,7 +126,7 @@ document.body.textContent = JSON.stringify({
   headings: all('.verdict h3').map(e => e.textContent),
   bottom: Math.max(...all('.verdict').map(e => e.getBoundingClientRect().bottom)),
   overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-  lines: all('figure').map(f => Math.max(...[...f.querySelectorAll('[stroke-linejoin]')].map(p => p.getBBox().width))),
+  lines: all('figure').map(f => Math.max(...[...f.querySelectorAll('[clip-path]')].map(p => p.getBBox().width))),
   active: all('script, img, [src], [href]').length,
 })"></iframe>"""
 
