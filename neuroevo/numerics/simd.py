@@ -34,10 +34,6 @@ brief = cached()
 inner = _njit(error_model="numpy", fastmath={"contract"}, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 """Compiles a function that only kernels call. It cannot allocate, and in return counts no references to views."""
 
-# glibc hands a large freed block back to the system, so each evaluation would fault its buffers in anew. But it
-# keeps all blocks up to the size of the largest that it has handed back, if that was under 32 MiB: this one.
-np.empty(31 * 2**20, np.uint8)
-
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _INDEX = ir.IntType(64)
 

@@ -21,9 +21,18 @@ from neuroevo.errors import InputError
 BATCH_SECONDS = 0.05
 """Long enough to hide the cost of a message, and short enough for the workers to finish together."""
 _KEPT = 4  # Objectives that a worker holds: one for each search that shares it.
+_LARGEST_KEPT_BLOCK = 31 * 2**20  # bytes
 
 _lock = threading.Lock()
 _held: dict[str, Any] = {}
+
+
+def keep_freed_memory() -> None:
+    """glibc hands a large freed block back to the system, so each evaluation would fault its buffers in anew.
+
+    But it keeps all blocks up to the size of the largest that it has handed back, if that was under 32 MiB.
+    """
+    bytes(_LARGEST_KEPT_BLOCK)
 
 
 def hold(key: str, objective: bytes) -> None:
@@ -49,6 +58,7 @@ def evaluate_batch(key: str, objective: bytes | None, batch: bytes) -> tuple[lis
             evaluate = _held[key] = cloudpickle.loads(evaluate)
             # Only now is BLAS loaded. The limit stays, since lifting it would race with the other threads.
             threadpool_limits(1)
+            keep_freed_memory()
     if evaluate is None:
         return None
     start = time.perf_counter()

@@ -21,11 +21,6 @@ FORMAT = 1
 _BUSY_SECONDS = 600
 _ELSEWHERE = "Choose another storage or output folder."
 
-# SQLAlchemy logs a traceback if Ctrl-C comes while it closes a connection, and then raises it all the same.
-logging.getLogger("sqlalchemy.pool.impl.QueuePool").addFilter(
-    lambda record: not record.exc_info or record.exc_info[0] is not KeyboardInterrupt
-)
-
 _TABLES = sql.MetaData()
 _FORMAT = sql.Table("neuroevo_format", _TABLES, sql.Column("version", sql.Integer, nullable=False))
 CHECKPOINTS = sql.Table(
@@ -50,6 +45,7 @@ class Store:
     """A SQLite or PostgreSQL database, by URL. A path is a SQLite file, and None is a database in memory."""
 
     def __init__(self, location: str | os.PathLike[str] | None) -> None:
+        logging.getLogger("sqlalchemy.pool.impl.QueuePool").addFilter(_is_no_interrupt)  # A filter is added only once.
         self.url = locate(location)
         self.server = self.url.get_backend_name() != "sqlite"
         self.path = Path(self.url.database) if self.url.database and not self.server else None
@@ -146,6 +142,11 @@ class Store:
         """Close the connections until they are next needed, so that SQLite folds its log into the one file."""
         if self.server or self.path:
             self.engine.dispose()
+
+
+def _is_no_interrupt(record: logging.LogRecord) -> bool:
+    """SQLAlchemy logs a traceback if Ctrl-C comes while it closes a connection, and then raises it all the same."""
+    return not record.exc_info or record.exc_info[0] is not KeyboardInterrupt
 
 
 def _write_ahead(connection: sql.Connection) -> None:

@@ -8,7 +8,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
 from neuroevo.errors import InputError
-from neuroevo.search.executors import Batches
+from neuroevo.search.executors import Batches, keep_freed_memory
 
 Map = Callable[[Sequence[Any]], list[Any]]
 """Evaluates tasks, and returns their results in order."""
@@ -31,6 +31,7 @@ def check(executor: Any) -> None:
 @contextlib.contextmanager
 def mapping(evaluate: Callable[[Any], Any], workers: int, executor: Any = None) -> Iterator[Map]:
     """A map of `evaluate` on `executor`, or else on `workers` threads. Nothing is sent before its first use."""
+    keep_freed_memory()
     with contextlib.ExitStack() as stack:
         opened = functools.cache(lambda: stack.enter_context(_open(evaluate, workers, executor)))
         yield lambda tasks: opened()(tasks)
