@@ -15,7 +15,7 @@ from typing import Any
 import optuna
 
 from neuroevo.analysis.metrics import Scores
-from neuroevo.analysis.studies import storage_of
+from neuroevo.search.internals import storage_of
 from neuroevo.text import number, percent, printable
 
 _LISTED = 8  # Outputs. The dashboard reads every study's attributes for each page, so keep them small.

@@ -8,7 +8,7 @@ import numpy as np
 import optuna
 
 from neuroevo.analysis import dashboard
-from neuroevo.analysis.studies import searched, storage_of
+from neuroevo.analysis.studies import searched
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.estimation.problem import Problem, Selection
@@ -16,6 +16,7 @@ from neuroevo.estimation.separation import Separation
 from neuroevo.identification import identity
 from neuroevo.identification.result import Result
 from neuroevo.identification.settings import Settings
+from neuroevo.search.internals import storage_of
 from neuroevo.search.journal import Checkpoint, Journal
 from neuroevo.search.store import Store
 

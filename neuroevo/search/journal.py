@@ -13,7 +13,7 @@ import sqlalchemy as sql
 
 from neuroevo.arrays import State
 from neuroevo.errors import InputError
-from neuroevo.search import trials
+from neuroevo.search import internals, trials
 from neuroevo.search.store import CHECKPOINTS, STATES, Store
 
 PART_BYTES = 2**23
@@ -78,15 +78,15 @@ class Journal:
             if self._checkpoint(connection).generations != self.saved.generations:
                 return False
             # Trials are ahead of the checkpoint in a copied study, or after a kill in the middle of `add`.
-            stored = trials.count(connection, self._id) if self.store.bulk else len(trials.own(self.study))
+            stored = internals.count(connection, self._id) if self.store.bulk else len(trials.own(self.study))
             finished = finished[max(stored - self.saved.trials, 0) :]
             if not self.store.bulk:
                 trials.add(self.study, finished, distributions)
             self._forget(connection)  # Before `insert` counts the trials, as this shuts other writers out.
             if self.store.bulk:
                 if not self._widened:
-                    trials.widen(connection, self._id, distributions)
-                trials.insert(connection, self._id, finished, distributions)
+                    internals.widen(connection, self._id, distributions)
+                internals.insert(connection, self._id, finished, distributions)
             connection.execute(CHECKPOINTS.insert(), {"study_name": self.name, **at._asdict()})
             for part, start in enumerate(range(0, len(data), PART_BYTES)):
                 row = {"study_name": self.name, "part": part, "data": data[start : start + PART_BYTES]}

@@ -17,6 +17,7 @@ from optuna.trial import FrozenTrial, TrialState
 from neuroevo import registry
 from neuroevo.arrays import Array, State
 from neuroevo.errors import InputError, whole_number
+from neuroevo.search import internals
 from neuroevo.search.optimizer import Optimizer, check_option_names
 from neuroevo.search.space import Space
 
@@ -86,7 +87,7 @@ class Sampler(BaseSampler):
             if trial.system_attrs.get("fixed_params"):
                 slot = None
             ticket: dict[str, Any] = {"search": name, "seed": str(seed), "generation": search.generation, "slot": slot}
-            study._storage.set_trial_system_attr(trial._trial_id, TICKET, ticket)
+            internals.set_system_attribute(study, trial, TICKET, ticket)
             genes = search.spare(trial.number) if slot is None else search.candidates[slot]
             return Space(search_space).decode(genes)
 
@@ -99,8 +100,7 @@ class Sampler(BaseSampler):
 
     def _trials(self, study: Study) -> list[FrozenTrial]:
         """All trials as they are now. Forgets what was learnt from any other study."""
-        # Under a Hyperband pruner, `study.get_trials` would show one bracket only.
-        trials = study._storage.get_all_trials(study._study_id, deepcopy=False)
+        trials = internals.all_trials(study)
         identity = (study.study_name, trials[0].datetime_start if trials else None)
         if identity != self._study:
             self._study, self._ranges, self._search = identity, _Ranges(), None

@@ -15,7 +15,7 @@ import optuna
 import sqlalchemy as sql
 
 from neuroevo.errors import InputError
-from neuroevo.search import trials
+from neuroevo.search import internals
 
 FORMAT = 1
 _BUSY_SECONDS = 600
@@ -68,7 +68,7 @@ class Store:
             self.engine = self.storage.engine
             if self.path:  # A study that is read later opens a connection, which keeps SQLite's log file there.
                 weakref.finalize(self.storage, self.engine.dispose)
-            self.bulk = self.storage.get_current_version() == trials.BULK_SCHEMA
+            self.bulk = internals.has_known_tables(self.storage)
 
     def _open(self, options: dict[str, Any]) -> None:
         with self.engine.connect() as connection:

@@ -14,7 +14,7 @@ import sqlalchemy as sql
 from scipy.signal import lfilter
 
 import neuroevo as ne
-from neuroevo.search import loop, trials
+from neuroevo.search import internals, loop
 
 SMALL = {
     "recipe": "thesis",
@@ -85,7 +85,7 @@ def interrupted(storage, number, moment, count, bulk=True, **options):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     save_every_generation()
     if not bulk:
-        trials.BULK_SCHEMA = None
+        internals.KNOWN_SCHEMA = None
     score = ne.Problem.score
     ne.Problem.score = lambda problem, member: reach("evaluation") or score(problem, member)
     sql.event.listen(sql.Engine, "after_cursor_execute", lambda _, cursor, statement, *rest: reach(statement))

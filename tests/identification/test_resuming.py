@@ -1,11 +1,13 @@
 import signal
 
+import numpy as np
 import optuna
 import pytest
 
 import neuroevo as ne
 from identification.studying import EVALUATIONS, SMALL, history, identify, kill, outcome, plant, race
-from neuroevo.search import journal, trials
+from neuroevo.analysis import studies
+from neuroevo.search import internals, journal, trials
 
 
 @pytest.mark.parametrize(
@@ -92,22 +94,22 @@ def test_optuna_s_own_way_to_add_trials_stores_the_same(monkeypatch):
     with monkeypatch.context() as patch:
         patch.delattr(trials, "add")
         bulk = stored()
-    monkeypatch.setattr(trials, "BULK_SCHEMA", None)
-    monkeypatch.delattr(trials, "insert")
+    monkeypatch.setattr(internals, "KNOWN_SCHEMA", None)
+    monkeypatch.delattr(internals, "insert")
     assert stored() == bulk
 
 
 def test_optuna_s_own_way_resumes_from_the_middle_of_a_generation(database, unbroken, monkeypatch):
     kill(database, "INSERT INTO trial_values", 7, bulk=False)
     kill(database, "INSERT INTO neuroevo_checkpoints", 7, bulk=False)
-    monkeypatch.setattr(trials, "BULK_SCHEMA", None)
+    monkeypatch.setattr(internals, "KNOWN_SCHEMA", None)
     assert outcome(identify(database)) == unbroken
 
 
 @pytest.mark.parametrize(("optimizer", "bulk"), [("qiea", True), ("qiea", False), ("tpe", True)])
 def test_a_user_s_own_trials_stay_and_change_nothing(database, monkeypatch, optimizer, bulk):
     if not bulk:
-        monkeypatch.setattr(trials, "BULK_SCHEMA", None)
+        monkeypatch.setattr(internals, "KNOWN_SCHEMA", None)
     options = SMALL | {"storage": database, "optimizer": optimizer}
     study = ne.search_hyperparameters(plant(), **options | {"generations": 2}).study
     study.optimize(lambda trial: -trial.suggest_int("units", 500, 600), n_trials=2)
@@ -176,3 +178,12 @@ def test_a_sampler_that_starts_again_repeats_no_trial(database, sampler):
     for generations in (3, 6):
         trials = identify(database, optimizer=sampler(), generations=generations).stage1.trials
     assert len({str(trial.params) for trial in trials}) == len(trials) == 24
+
+
+def test_progress_is_read_alike_from_known_tables_and_from_others(monkeypatch):
+    study = identify().stage1
+    study.add_trial(optuna.trial.create_trial(value=float("inf")))
+    known = studies.trial_values(study), studies.searched(study, 100)
+    monkeypatch.setattr(internals, "KNOWN_SCHEMA", None)
+    np.testing.assert_equal((studies.trial_values(study), studies.searched(study, 100)), known)
+    assert len(known[0]) == len(known[1][0]) + 1
