@@ -74,6 +74,7 @@ def _element(document: str, title: str) -> str:
     opening, _, body = document[document.index("<svg") :].partition(">")
     body = re.sub(r"<metadata>.*?</metadata>", "", body, count=1, flags=re.DOTALL)
     body = re.sub(r"(style=\"[^\"<>]*)'DejaVu Sans'", r"\1system-ui, sans-serif", body)
+    body = re.sub(r'<g id="[^"]*"', "<g", body)  # Every figure of a page would have the same ones.
     body = re.sub(r"\s*\n\s*", " ", body).replace("> <", "><")
     body = re.sub(r'<path d="[^"]*"', lambda path: re.sub(r"(?<=\.\d)\d+|L ", "", path[0]), body)  # Half the bytes.
     return f'{opening} role="img"><title>{html.escape(printable(title))}</title>{body}'

@@ -19,9 +19,8 @@ def figure(y, style="line", **fields):
     return Figure("title", "x", "y", (series,), **fields)
 
 
-def texts(svg, group=""):
-    root = ElementTree.fromstring(svg)
-    return [each.text for each in (root.find(f".//*[@id='{group}']") if group else root).iterfind(".//{*}text")]
+def texts(svg, style=""):
+    return [each.text for each in ElementTree.fromstring(svg).iterfind(".//{*}text") if style in each.get("style")]
 
 
 def test_a_million_points_stay_small_and_keep_a_spike():
@@ -46,8 +45,8 @@ def test_a_gap_breaks_the_line_and_a_lone_point_shows():
     "y", [[], [0], [3, 3], [np.nan] * 3, [1, np.inf, -np.inf, 1e300], [1e-30, 1e30], [1e9, 1e9 + 1e-2], [-2, -1]]
 )
 def test_odd_values_give_a_valid_drawing(y, log, style):
-    labels = texts(figure(y, style, log=log).svg(), "matplotlib.axis_2")
-    assert len(set(labels)) == len(labels) >= 3
+    labels = texts(figure(y, style, log=log).svg(), "text-anchor: end")
+    assert len(set(labels)) == len(labels) >= 2
 
 
 def test_names_stay_text():
