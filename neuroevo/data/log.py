@@ -93,6 +93,9 @@ def read_log(sources: Sequence[Source], request: Request) -> Log:
     """The experiment in these files."""
     inputs = [place for name in request.inputs for place in _find(sources, name, request)]
     outputs = [(name, _find(sources, name, request)) for name in request.outputs]
+    if not request.fitting:  # A file that lacks `V(out)` does not have it as `V(in)` in another unit.
+        taken = {place.label for place in inputs}
+        outputs = [(name, [place for place in found if place.label not in taken]) for name, found in outputs]
     places = inputs + [place for _, found in outputs for place in found]
     paths = [source.path for source in sources]
     if request.fitting:

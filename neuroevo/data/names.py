@@ -73,7 +73,7 @@ def find_signals(name: str, labels: Sequence[str]) -> dict[int, str]:
     if position is not None:
         return {position: name}
     bare = [_bare(label) for label in labels]
-    for path in ("", r".*[./\\:]"):
+    for path in ("", r".*[./\\:|]"):
         stem = path + re.escape(_bare(name))
         ends = [i for i, label in enumerate(bare) if re.fullmatch(stem + r"(\.?value[y]?)?", label)]
         if (position := _only(name, ends, labels)) is not None:

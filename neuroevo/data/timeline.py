@@ -1,24 +1,20 @@
 """Bring signals that each have their own times onto one grid. Every layout of a log ends here.
 
-Times become ticks: steps of the signal that was logged fastest. Each input speaks for some spans of ticks, and where
-all inputs do, there is a stretch of rows.
+The signal that was logged fastest makes the grid. Each input speaks for some spans of it, and where all inputs do,
+there is a stretch of rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from neuroevo.arrays import Array
+from neuroevo.data import holding
+from neuroevo.data.grid import Grid, Spans, count_within, intersection, union
 from neuroevo.data.options import option
-from neuroevo.data.sampling import NEIGHBOURS, SLACK, Stretch, Track
-from neuroevo.data.series import FAILED, GAP_STEPS, JITTER, MOST, STEADY_STEPS, Pace, Series, find_pace, steady_level
+from neuroevo.data.sampling import NEIGHBOURS, SAME_RATE, SLACK, Stretch, Track
+from neuroevo.data.series import FAILED, GAP_STEPS, JITTER, SAMPLE, STEADY_STEPS, Pace, Series, find_pace, steady_level
 from neuroevo.errors import InputError
-
-Spans = np.ndarray
-"""(spans, 2): the first and the last tick of each, in order."""
-SURPRISE = 3
-"""An output that moved this many times as far in a silence as between any other readings was not standing still."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +48,7 @@ def find_stretches(
     signals = list(zip(*runs, strict=True))
     paces = _paces(signals)
     on_change = _on_change(signals, paces, inputs, rules)
-    leader, pace = _leader(signals, paces, [flag and i < inputs for i, flag in enumerate(on_change)], rules)
+    leader, pace = _leader(signals, paces, on_change[:inputs], rules)
     for i in np.flatnonzero(on_change):
         notes.append(f"{signals[i][0].name!r} is logged when it changes, so each value holds until the next.")
     if not pace.regular:
@@ -60,8 +56,9 @@ def find_stretches(
     stretches = []
     for number, run in enumerate(runs):
         if all(len(series.t) for series in run[:inputs]) and len(run[leader].t):
-            found = _Run(run, inputs, on_change, run[leader], pace, rules, notes).stretches()
-            stretches += [stretch._replace(run=number) for stretch in found]
+            placed = _Run(run, inputs, on_change, run[leader], pace, rules)
+            stretches += placed.stretches(number)
+            notes += placed.notes()
     return pace.step, stretches
 
 
@@ -96,228 +93,108 @@ def _on_change(signals: Sequence[Sequence[Series]], paces: list[Pace | None], in
 
 
 def _leader(
-    signals: Sequence[Sequence[Series]], paces: list[Pace | None], follows: list[bool], rules: Rules
+    signals: Sequence[Sequence[Series]], paces: list[Pace | None], held: list[bool], rules: Rules
 ) -> tuple[int, Pace]:
-    """The signal whose stamps make the grid: the fastest, and no input that is logged on change if there is another."""
+    """The signal whose stamps make the grid, and its pace. `held` says which inputs are logged on change."""
     if not rules.timed:
         return 0, Pace(1.0, True, False)
     known = {i: pace for i, pace in enumerate(paces) if pace}
-    if not known:
+    readings = [sum(len(series.t) for series in runs) for runs in signals]
+    # Two quick turns of a set point say nothing of the log's rate.
+    follows = [i < len(held) and held[i] for i in range(len(signals))]
+    most = max((count for count, flag in zip(readings, follows, strict=True) if not flag), default=0)
+    leading = {i: pace for i, pace in known.items() if not follows[i] or readings[i] > most}
+    finest = min((pace.step for pace in leading.values()), default=np.inf)
+    model_step = 0 if rules.fitting else rules.sample_time or 0
+    if model_step and finest > NEIGHBOURS * model_step and (all(held) or _has_rows_every(model_step, signals[0][0])):
+        return 0, Pace(model_step, True, True)  # A schedule has no rate of its own.
+    if not leading:
         raise InputError("There are too few rows: one. Check that the export finished.")
-    clocked = {i: pace for i, pace in known.items() if not follows[i]}
-    if not clocked and not rules.fitting and rules.sample_time:
-        finest = min(rules.sample_time, *(pace.step for pace in known.values()))
-        if finest == rules.sample_time:  # A schedule has no rate of its own.
-            return next(iter(known)), Pace(finest, True, True)
-    known = clocked or known
-    finest = min(pace.step for pace in known.values())
-    fastest = [i for i, pace in known.items() if pace.step <= (1 + JITTER) * finest]
-    leader = max(fastest, key=lambda i: sum(len(series.t) for series in signals[i]))
-    return leader, known[leader]
+    fastest = [i for i, pace in leading.items() if pace.step <= (1 + JITTER) * finest]
+    leader = max(fastest, key=readings.__getitem__)
+    return leader, leading[leader]
+
+
+def _has_rows_every(step: float, series: Series) -> bool:
+    return len(series.rows) > 1 and float(np.median(np.diff(series.rows[:SAMPLE]))) <= (1 + SAME_RATE) * step
 
 
 class _Run:
-    """The signals of one run of the clock, in ticks."""
+    """The signals of one run of the clock, on the grid of their `leader`."""
 
     def __init__(
-        self,
-        signals: Sequence[Series],
-        inputs: int,
-        on_change: list[bool],
-        leader: Series,
-        pace: Pace,
-        rules: Rules,
-        notes: list[str],
+        self, signals: Sequence[Series], inputs: int, on_change: list[bool], leader: Series, pace: Pace, rules: Rules
     ) -> None:
-        self.signals, self.inputs, self.on_change = signals, inputs, on_change
-        self.leader, self.pace, self.rules, self.notes = leader, pace, rules, notes
-        self.knots = self._leading_ticks()
-        self.known_ticks = {id(leader.t): self.knots}
+        self.signals, self.inputs, self.on_change, self.leader, self.rules = signals, inputs, on_change, leader, rules
+        self.grid = Grid(leader.t, pace)
+        coming = STEADY_STEPS * (rules.sample_time or 0) if rules.timed else 0
+        self.gaps = holding.Gaps(coming / pace.step, rules.max_gap and rules.max_gap / pace.step)
+        self.tracks, self.spans = zip(*map(self._track, range(len(signals))), strict=True)
+        self.found = self._usable()
 
-    def _leading_ticks(self) -> Array:
-        t, step = self.leader.t, self.pace.step
-        if self.pace.even and round((t[-1] - t[0]) / step) == len(t) - 1:
-            return np.arange(float(len(t)))
-        if self.pace.even or not self.pace.regular:
-            return (t - t[0]) / step
-        rises = np.diff(t) / step
-        jitter = step * np.abs(rises - np.rint(rises))[rises <= GAP_STEPS].max(initial=0)
-        if jitter > 1e-3 * step:
-            self.notes.append(
-                f"Time steps jitter by up to {jitter:.2g} s, and were rounded to multiples of {step:g} s."
-            )
-        # Rounding each rise, not each time, lets the logger's clock drift.
-        return np.r_[0, np.cumsum(np.rint(rises))]
+    def stretches(self, number: int) -> list[Stretch]:
+        def stretch(first: float, last: float) -> Stretch:
+            tracks = [track.cut(first, last) for track in self.tracks]
+            return Stretch(self.grid.time(first), self.grid.step, last - first, tracks, self.inputs, number)
 
-    def _tick(self, t: Array) -> Array:
-        known = self.leader.t
-        return np.interp(t, known, self.knots) + (t - np.clip(t, known[0], known[-1])) / self.pace.step
-
-    def _time(self, tick: float) -> float:
-        before = max(0, int(np.searchsorted(self.knots, tick + SLACK)) - 1)
-        return self.leader.t[before] + (tick - self.knots[before]) * self.pace.step
-
-    def ticks(self, t: Array) -> Array:
-        """Where stamps lie on the grid. Those that only jitter about it are put on it."""
-        if id(t) not in self.known_ticks:
-            ticks = self._tick(t)
-            whole = np.rint(ticks)
-            near = len(t) and np.mean(np.abs(ticks - whole) < JITTER) >= MOST and np.all(np.diff(whole) > 0)
-            self.known_ticks[id(t)] = whole if near and self.pace.regular else ticks
-        return self.known_ticks[id(t)]
-
-    def stretches(self) -> list[Stretch]:
-        tracks, spans = zip(*map(self._track, range(len(self.signals))), strict=True)
-        last = max(self.ticks(t)[-1] for series in self.signals for t in (series.rows, series.t) if len(t))
-        start, stop = self._tick(np.array([self.rules.start, self.rules.stop]))
-        wanted = np.array([[start - SLACK, min(stop + SLACK, last)]])
-        found = _where(len(spans[: self.inputs]) + 1, [*spans[: self.inputs], wanted])
-        if self.rules.fitting:
-            found = _where(2, [found, self._measured(tracks[self.inputs :], spans[self.inputs :])])
-        if self.pace.regular:
-            found = np.c_[np.ceil(found[:, 0] - 2 * SLACK), found[:, 1]]
-            found = found[found[:, 0] <= found[:, 1] + SLACK]
-        self._tell(found, spans)
-        return [
-            Stretch(self._time(first), self.pace.step, end - first, [t.cut(first, end) for t in tracks], self.inputs)
-            for first, end in found
-        ]
+        return [stretch(*span) for span in self.found]
 
     def _track(self, i: int) -> tuple[Track, Spans]:
-        """A signal's readings, and the spans for which they speak."""
-        series = self.signals[i]
-        ticks, values = self.ticks(series.t), series.values
-        failed = values == FAILED
-        if self.on_change[i]:
-            return self._held_input(ticks, values, failed) if i < self.inputs else self._held_output(ticks, values)
-        if failed.any():
-            ticks, values = ticks[~failed], values[~failed]
-        if not len(ticks):
-            return Track(ticks, values, None), np.empty((0, 2))
-        if ticks[-1] - ticks[0] == len(ticks) - 1 and self.pace.even and series.t is self.leader.t:
-            return Track(ticks, values, None), ticks[[[0, -1]]]
-        rises = np.diff(ticks)
-        long, usual = _long_rises(rises)
-        spans = _between(ticks, long[rises[long] > self._longest_gap(usual)])
-        if i < self.inputs and len(long):
-            if long[-1] == len(rises) - 1:  # A slow input's last value is good for about as long as the others.
-                spans[-1, 1] += 2 * (usual[-1] - 1)
-            ticks, values = _changing_with_the_rate(ticks, values, rises, long, usual)
-        return Track(ticks, values, None), spans
+        ticks, values = self.grid.ticks(self.signals[i].t), self.signals[i].values
+        if not self.on_change[i]:
+            return holding.by_the_clock(ticks, values, i < self.inputs, self.gaps)
+        hold = holding.input_on_change if i < self.inputs else holding.output_on_change
+        return hold(ticks, values, self.gaps)
 
-    def _longest_gap(self, usual: Array | float) -> Array:
-        """In ticks, for a signal whose readings are `usual`ly that far apart."""
-        rules, step = self.rules, self.pace.step
-        if rules.max_gap:
-            return np.maximum(rules.max_gap / step, usual) + 0.5 * np.asarray(usual)
-        coming = STEADY_STEPS * (rules.sample_time or 0) / step if rules.timed else 0
-        return np.maximum(GAP_STEPS * usual, coming) + 0.5
+    def _usable(self) -> Spans:
+        last = max(self.grid.ticks(t)[-1] for series in self.signals for t in (series.rows, series.t) if len(t))
+        start, stop = self.grid.exact(np.array([self.rules.start, self.rules.stop]))
+        limits = [*self.spans[: self.inputs], np.array([[start - SLACK, min(stop + SLACK, last)]])]
+        found = intersection([*limits, self._measured()] if self.rules.fitting else limits)
+        if not self.grid.pace.regular:
+            return found
+        found = np.c_[np.ceil(found[:, 0] - 2 * SLACK), found[:, 1]]
+        return found[found[:, 0] <= found[:, 1] + SLACK]
 
-    def _held_input(self, ticks: Array, values: Array, failed: np.ndarray) -> tuple[Track, Spans]:
-        """It holds for ever, but for the time from a failed reading to the next good one, if that is long."""
-        edges = np.flatnonzero(np.diff(np.r_[True, failed, True]))
-        spans = np.r_[ticks, np.inf][edges].reshape(-1, 2)
-        spans[:, 1] -= 1
-        breaks = np.flatnonzero(spans[1:, 0] - spans[:-1, 1] > self._longest_gap(1.0))
-        if len(spans):
-            spans = np.c_[spans[np.r_[0, breaks + 1], 0], spans[np.r_[breaks, -1], 1]]
-        return Track(ticks[~failed], values[~failed], None), spans[spans[:, 0] <= spans[:, 1]]
-
-    def _held_output(self, ticks: Array, values: Array) -> tuple[Track, Spans]:
-        """It holds through each silence, unless that looks more like a logger that was off."""
-        values = np.where(values == FAILED, np.nan, values)
-        rises, moves = np.diff(ticks), np.abs(np.diff(values))
-        off = rises > self._longest_gap(np.maximum(1, steady_level(rises)))
-        if off.any() and not self.rules.max_gap:
-            recurring = np.sort(rises)[-min(STEADY_STEPS, len(rises))]
-            largest = np.fmax.reduce(moves[~off], initial=0)
-            off &= (moves > SURPRISE * largest) | (rises > GAP_STEPS * max(recurring, GAP_STEPS))
-        spans = _between(ticks, np.flatnonzero(off))
-        spans[-1:, 1] = np.inf
-        return Track(ticks, values, np.r_[~off, True][: len(ticks)]), spans
-
-    def _measured(self, tracks: Sequence[Track], spans: Sequence[Spans]) -> Spans:
+    def _measured(self) -> Spans:
         """Where fitting makes sense. If no input is logged by the clock, only outputs show that the logger was on."""
+        tracks, spans = self.tracks[self.inputs :], self.spans[self.inputs :]
         if all(self.on_change[: self.inputs]):
-            return _where(1, spans)
+            return union(spans)
         reaches = []
-        for track, own in zip(tracks, spans, strict=True):
+        for (ticks, *_), own in zip(tracks, spans, strict=True):
             if len(own):
-                margin = GAP_STEPS * max(1.0, (track.ticks[-1] - track.ticks[0]) / max(1, len(track.ticks) - 1))
+                margin = GAP_STEPS * max(1.0, (ticks[-1] - ticks[0]) / max(1, len(ticks) - 1))
                 reaches.append(np.array([[own[0, 0] - margin, own[-1, 1] + margin]]))
-        return _where(1, reaches)
+        return union(reaches)
 
-    def _tell(self, found: Spans, spans: Sequence[Spans]) -> None:
-        unit = "s" if self.rules.timed else "rows"
+    def notes(self) -> Iterator[str]:
+        grid, found = self.grid, self.found
+        if grid.jitter > 1e-3 * grid.step:
+            yield f"Time steps jitter by up to {grid.jitter:.2g} s, and were rounded to multiples of {grid.step:g} s."
         if len(found) > 1:
-            self.notes.append(
-                f"Split the record at {len(found) - 1:,} gap(s) longer than "
-                f"{self.rules.max_gap or (self._longest_gap(1.0) - 0.5) * self.pace.step:g} {unit}; "
-                f"{option('max_gap')} sets that length."
+            longest = self.rules.max_gap or (self.gaps.longest() - 0.5) * grid.step
+            yield (
+                f"Split the record at {len(found) - 1:,} gap(s) longer than {longest:g} "
+                f"{'s' if self.rules.timed else 'rows'}; {option('max_gap')} sets that length."
             )
-        rows = self.ticks(self.leader.rows)
-        kept = _count(rows, found)
-        lacking = [
-            s.name for s, own in zip(self.signals[: self.inputs], spans, strict=False) if _count(rows, own) < len(rows)
-        ]
+        rows = grid.ticks(self.leader.rows)
+        kept = count_within(rows, found)
+        inputs = self.signals[: self.inputs]
         if kept < len(rows):
-            cause = f"the input {lacking[0]!r} has no recent value" if lacking else "no output was measured for long"
-            self.notes.append(f"Left out {len(rows) - kept:,} row(s) where {cause}.")
-        for i, series in enumerate(self.signals[: self.inputs]):
-            ticks = self.ticks(series.t)
-            held = _count(self.ticks(series.rows), found) - _count(ticks, found)
-            held += _count(ticks[series.values == FAILED], found)
-            if held > 0 and not self.on_change[i]:
-                self.notes.append(
-                    f"The input {series.name!r} is missing in {held:,} row(s), where its last value was held."
-                )
+            lacking = min(range(self.inputs), key=lambda i: count_within(rows, self.spans[i]))
+            cause = f"the input {inputs[lacking].name!r} has no recent value"
+            if count_within(rows, self.spans[lacking]) == len(rows):
+                cause = "no output was measured for long"
+            yield f"Left out {len(rows) - kept:,} row(s) where {cause}."
+        for series, on_change in zip(inputs, self.on_change, strict=False):
+            ticks = grid.ticks(series.t)
+            absent = count_within(grid.ticks(series.rows), found) - count_within(ticks, found)
+            held = absent + count_within(ticks[series.values == FAILED], found)
+            if held > 0 and not on_change:
+                yield f"The input {series.name!r} is missing in {held:,} row(s), where its last value was held."
         skipped = int(np.sum(np.floor(found[:, 1] - found[:, 0] + SLACK) + 1)) - kept
-        if skipped > 0 and not any(self.on_change) and np.diff(rows).max(initial=0) >= NEIGHBOURS:
+        if skipped > 0 and not all(self.on_change) and np.diff(rows).max(initial=0) >= NEIGHBOURS:
             slow = steady_level(np.diff(rows)).max() >= NEIGHBOURS
             where = "short gaps, or where the log is slower" if slow else "short gaps"
-            self.notes.append(f"{skipped:,} sample(s) fall in {where}. There, inputs are held and outputs are missing.")
-
-
-def _long_rises(rises: Array) -> tuple[np.ndarray, Array]:
-    """Which rises skip a tick, and what is usual for the signal around each: more than 1 where it is logged slowly."""
-    long = np.flatnonzero(rises > 1.5)
-    near = np.zeros(len(rises), bool)  # In a long log, few rises are near those.
-    for shift in range(1 - STEADY_STEPS, STEADY_STEPS):
-        near[np.clip(long + shift, 0, len(rises) - 1)] = True
-    return long, np.maximum(1, steady_level(rises[near])[rises[near] > 1.5])
-
-
-def _changing_with_the_rate(
-    ticks: Array, values: Array, rises: Array, long: np.ndarray, usual: Array
-) -> tuple[Array, Array]:
-    """Where a logger slows down as an input changes, the change came first: a battery's rest begins as its pulse ends.
-
-    So the first slow reading's value holds from just after the last fast one.
-    """
-    fast = np.maximum(rises[long - 1], rises[np.maximum(long - 2, 0)])
-    slows = (long > 1) & (usual >= STEADY_STEPS * fast) & (rises[long] <= NEIGHBOURS * usual)
-    places = long[slows]
-    if not len(places):
-        return ticks, values
-    return np.insert(ticks, places + 1, ticks[places] + fast[slows]), np.insert(values, places + 1, values[places + 1])
-
-
-def _between(ticks: Array, gaps: np.ndarray) -> Spans:
-    """The spans of `ticks` between the rises at the positions `gaps`."""
-    if not len(ticks):
-        return np.empty((0, 2))
-    return np.c_[ticks[np.r_[0, gaps + 1]], ticks[np.r_[gaps, -1]]]
-
-
-def _where(count: int, spans: Sequence[Spans]) -> Spans:
-    """Where `count` or more of these sets of spans meet: 1 gives their union, and all their intersection."""
-    every = np.concatenate([*spans, np.empty((0, 2))])
-    every = every[every[:, 0] <= every[:, 1]]
-    edges = every.T.ravel()
-    order = np.argsort(edges, kind="stable")  # At a tie, one span starts before another ends.
-    met = np.cumsum(np.repeat([1, -1], len(every))[order]) >= count
-    return edges[order][np.flatnonzero(np.diff(np.r_[False, met]))].reshape(-1, 2)
-
-
-def _count(ticks: Array, spans: Spans) -> int:
-    return int(np.sum(np.searchsorted(ticks, spans[:, 1] + 0.5) - np.searchsorted(ticks, spans[:, 0] - 0.5)))
+            yield f"{skipped:,} sample(s) fall in {where}. There, inputs are held and outputs are missing."

@@ -67,6 +67,7 @@ SAVED = {
     "comments": "".join([*LINES[:30], "# paused, then resumed\n", LINES[0], *LINES[30:]]),
     "totals": CLEAN + "\nTotal,1.5,2.5\nEnd of export\n",
     "unfinished last line": "stamp," + HEADER + "\n" + re.sub("(?m)^(?=.)", "#7,", BODY) + "2024-0",
+    "a last line that was cut short": CLEAN + "8.0,0.4",
     "case and spacing": f"T,VALVE  POS ,t°c\n{BODY}",
     "index": FRAME.to_csv(),
     "descriptions above the units": f"{HEADER}\n,Position of the valve,Wall\ns,%,°C\n{BODY}",

@@ -230,6 +230,10 @@ def exports():
         "Home Assistant": {"entity_id": "sensor." + tag, "state": value, "last_changed": iso},
         "FactoryTalk": {"Date": time.dt.strftime("%m/%d/%Y"), "Time": time.dt.time, "Tagname": tag, "Value": value},
         "German": {"Messstelle": tag, "Zeit": time.dt.strftime("%d.%m.%Y %H:%M:%S"), "Messung": value},
+        "WinCC's archive": pd.DataFrame({"VarName": tag, "TimeString": time, "VarValue": value, "Validity": 1}).to_csv(
+            index=False
+        )
+        + "$RT_COUNT$,1801,,\n",
         "tabs": rows.assign(tag="tank 1/" + tag, quality="Good", unit="%").to_csv(index=False, sep="\t"),
         "decimal commas": rows.assign(quality="Good", unit="%").to_csv(index=False, sep=";", decimal=","),
         "no header": rows[["tag", "time", "value"]].to_csv(index=False, header=False),
@@ -272,3 +276,24 @@ def test_a_schedule_of_inputs_is_held_at_a_models_rate(tmp_path):
     (tmp_path / "plan.csv").write_text("t,valve\n0,10\n100,20\n250,5\n600,7\n")
     (record,) = ne.read_records(tmp_path / "plan.csv", "valve", time="t", sample_time=2).records
     np.testing.assert_array_equal(record.u[:, 0], np.repeat([10, 20, 5, 7], [50, 75, 175, 1]))
+
+
+def test_an_input_that_is_filled_in_now_and_then_is_held_at_a_models_rate(tmp_path):
+    t = np.arange(300)
+    pd.DataFrame({"t": t, "valve": np.where(t % 25, np.nan, t)}).to_csv(tmp_path / "plan.csv")
+    (record,) = ne.read_records(tmp_path / "plan.csv", "valve", time="t", sample_time=1).records
+    np.testing.assert_array_equal(record.u[:, 0], t // 25 * 25)
+
+
+def test_what_a_historian_has_thinned_out_stays_one_record(rng):
+    log = plant(rows=5000) + rng.normal(0, 0.01, (5000, 3))
+    kept = [np.unique(np.r_[0, np.cumsum(np.exp(rng.exponential(1, 5000)).astype(int)).clip(0, 4999)]) for _ in log]
+    (record,) = read(long([log[name].iloc[rows] for name, rows in zip(log, kept, strict=True)])).records
+    np.testing.assert_array_equal(record.y[record.observed], log.level.iloc[kept[-1]])
+    np.testing.assert_array_equal(record.u[kept[0], 0], log.valve.iloc[kept[0]])
+
+
+def test_an_input_on_change_keeps_its_moves_beside_a_slow_output():
+    log = plant().assign(valve=np.round(5 * np.sin(np.arange(600) / 40), 1))
+    expected = log[["valve", "level"]].assign(level=log.level[::60])[:541]
+    assert_same(read(long([changes(log.valve[:541]), log.level[::60]]), "valve"), expected)

@@ -74,6 +74,7 @@ def test_dates_in_local_spellings(save, spelling):
         ("t", pd.date_range("2024", periods=200).strftime("%Y%m%d"), 86400),
         ("t", pd.date_range("2024", periods=200).strftime("%d/%m/%Y"), 86400),
         ("t", STAMPS - STAMPS[0], 1800),
+        ("t", (STAMPS - STAMPS[0]).astype(str).str.replace(" days", "d"), 1800),
         ("t", [f"{k // 120}:{k % 120 / 2:04.1f}" for k in range(200)], 0.5),
         ("t", STAMPS.strftime("%d.%m.%Y %H:%M").str.removesuffix(" 00:00"), 1800),
         ("t", pd.date_range("2024-10-26", periods=200, freq="h", tz="CET"), 3600),
@@ -218,7 +219,9 @@ def test_test_rows_do_not_leak_into_estimation_rows(save, t, sample_time):
     assert np.nanmean(b.y[stop:] - a.y[stop:]) > 90
 
 
-@pytest.mark.parametrize("label", ["t", "Time", "Zeit [s]", "time_s", "Test_Time(s)", "elapsed seconds", "time/s", "T"])
+@pytest.mark.parametrize(
+    "label", ["t", "Time", "Zeit [s]", "time_s", "Test_Time(s)", "elapsed seconds", "time/s", "T", "x-axis [s]"]
+)
 def test_a_time_column_is_used_without_being_named(save, label):
     assert_clean(read(save(T / 2, label=label, rows=np.s_[::-1]), time=None), 0.5)
 

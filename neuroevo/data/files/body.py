@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
-from neuroevo.data.files.cells import COMPACT_DATE, MISSING, is_number, proven_marks
+from neuroevo.data.files.cells import COMPACT_DATE, MISSING, STAMP, is_number, proven_marks
 from neuroevo.data.files.frame import Column, Frame
 from neuroevo.data.limits import check_limit
 from neuroevo.data.options import option
@@ -69,7 +69,10 @@ class Body:
         stripped = ([cell.strip() for cell in row] for row in rows)
         kept = [(number, row) for number, row in enumerate(stripped, above + 1) if self._is_data(row)]
         ending = reversed(kept[-FOOTER_ROWS:] if last else [])
-        if footer := list(itertools.takewhile(lambda pair: self._is_footer(pair[1]), ending)):
+        footer = list(itertools.takewhile(lambda pair: self._is_footer(pair[1]), ending))
+        if last and len(kept) > 1 and not footer and len(kept[-1][1]) < min(len(kept[-2][1]), self.layout.width):
+            footer = kept[-1:]  # The logger stopped within this line, and perhaps within a number.
+        if footer:
             self._note(f"Skipped {len(footer)} row(s) below the data, from row {footer[-1][0]}.")
             del kept[-len(footer) :]
         for number, row in kept:
@@ -135,6 +138,8 @@ class Body:
     def _is_footer(self, row: Row) -> bool:
         """Whether a last row is a total, a remark, or a line that the logger did not finish."""
         remark = not any(row[1:]) and not is_number(row[0])
+        times = [row[i] for i in self.layout.stamps if i < len(row) and row[i]]
+        remark = remark or (bool(times) and not any(map(STAMP.fullmatch, times)))
         return self._misfits(row) or remark or self.layout.has_words(row[:1]) or bool(SUMMARY.match(row[0]))
 
 

@@ -23,7 +23,7 @@ from neuroevo.errors import InputError
 BEFORE_COLON = r"^(?P<day>.*?)[\sT,_-]??\s*(?P<hour>\d+)$"
 AFTER_COLON = (
     r"(?i)^(?P<minute>\d\d?)(?::(?P<second>\d\d?(?:[.,:]\d+)?))?[\s\x{202f}]*(?:(?P<half>[ap])\.?m\.?)?"
-    r"\s*(?P<zone>[a-z]{0,4}\s*(?:[+-]\d\d?:?(?:\d\d)?)?)(?: [a-z]{3,4})?$"
+    r"\s*(?P<zone>[a-z]{0,4}\s*(?:[+-]\d\d?:?(?:\d\d)?)?)(?: [a-z]{3,4}| \(.*\))?$"
 )
 RESPELLINGS = {
     COMPACT_DATE: r"\1-\2-\3 \4:\5:\6",
@@ -184,8 +184,8 @@ def _orders(day: str, given: str | None) -> list[str]:
 def _read_days(days: list[str], order: str) -> np.ndarray:
     """(days,): NaT for what is no date."""
     text = pd.Series(days)
-    if re.fullmatch(r"\d+ days?", days[0]):  # A duration, as pandas saves it.
-        dates = pd.Timestamp(0) + pd.to_timedelta(text, errors="coerce")
+    if re.fullmatch(r"\d+ ?(d|days?)", days[0]):  # A duration, as pandas and battery cyclers write it.
+        dates = pd.Timestamp(0) + pd.to_timedelta(pd.to_numeric(text.str.rstrip(" days"), errors="coerce"), unit="D")
     elif re.search(r"[^\W\d]{3}", days[0]):
         dates = pd.to_datetime(pd.Series(_read_named_days(days, order)))
     else:

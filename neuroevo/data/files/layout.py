@@ -148,7 +148,7 @@ def find_table(cells: Sequence[Row], wanted: Sequence[str], options: Options, se
 def _name_all(names: Row, layout: Layout) -> Row:
     """Some historians write each tag's name above its times, and nothing above its values."""
     names = list(names)
-    tags = [i for i in layout.stamps if i + 1 in layout.numeric and names[i] and not names[i + 1]]
+    tags = [i for i in layout.stamps if i + 1 in layout.numeric and names[i + 1 : i + 2] == [""] and names[i]]
     for i in tags if len(tags) > 1 else ():
         names[i : i + 2] = f"{names[i]} time", names[i]
     return [name or f"column {i + 1}" for i, name in enumerate(names)]

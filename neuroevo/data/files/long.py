@@ -19,12 +19,12 @@ from neuroevo.data.series import FAILED
 from neuroevo.errors import InputError, unknown
 
 TAGS = (
-    "tag(name|path)?|entityid|statisticid|(point|variable|signal|sensor|channel|item|metric|parameter)(name)?",
+    "tag(name|path)?|entityid|statisticid|(point|var|variable|signal|sensor|channel|item|metric|parameter)(name)?",
     "field|name|path|topic|key",
     "measurement|(tag|point|sensor|channel|device|node)(id|index)|device|host|station|site|location|asset|room",
 )
 """The names of columns that say which signal a row is of, the most telling first."""
-VALUES = ("value|wert|messwert|valor|valeur", "(float|int|double|numeric|num|real)value|val|reading|state|mean")
+VALUES = ("value|wert|messwert|valor|valeur", "(var|float|int|double|numeric|num|real)value|val|reading|state|mean")
 UNITS = "units?|uom|engunits?|unitofmeasure(ment)?|einheit"
 REPEATS = 0.25
 """The share of rows that repeat a time, above which they must be of several sources."""

@@ -8,7 +8,7 @@ from neuroevo.data.files.cells import STATUS, is_missing
 from neuroevo.data.files.frame import Column, Frame
 from neuroevo.data.names import words
 
-QUALITY = {"quality", "qual", "opcquality", "dataintegrity", "qualität", "qc"}
+QUALITY = {"quality", "qual", "opcquality", "dataintegrity", "validity", "qualität", "qc"}
 WEAK = {"status", "flag", "flags", "q"}
 """A column with such a name is as often a signal, so only what clearly speaks of a reading's quality counts."""
 TRUTHS = {"questionable": "true|1", "good": "false|0", "isgood": "false|0", "valid": "false|0"}

@@ -112,7 +112,9 @@ class TimeColumns:
         label, head = self.frame.labels[position], self.frame.head(position)
         owner, stem = _split_name(label)
         unit = self.frame.unit(position)
-        named = bool(TIME_WORDS.intersection(stem)) or _is_t(label)
+        if position == 0 and not stem and seconds_in(unit or label):  # An oscilloscope's `x-axis`, in seconds.
+            owner, stem = (), ("t",)
+        named = bool(TIME_WORDS.intersection(stem)) or _is_t(label) or (position == 0 and stem == ("t",))
         if not named and (pa.types.is_floating(head.type) or pa.types.is_integer(head.type)):
             return None
         sample = texts(head.drop_null()[:SAMPLE_CELLS])
@@ -142,7 +144,7 @@ class TimeColumns:
         against = min(np.sum(rises < 0), np.sum(rises > 0))
         ordered = bool(against <= max(1, DISORDER * np.count_nonzero(rises)))
         plain = TIME_WORDS.intersection(stem) or without_unit(label).rpartition(".")[2] == "t"
-        if not plain and not seconds_in(self.frame.unit(position)):
+        if not plain and not (_is_t(label) and seconds_in(self.frame.unit(position))):
             # `T`, `t1` and `t_out` are temperatures as often as times, so they must tick like a clock.
             usual = np.median(rises) if len(rises) else 0.0
             if not usual or not ordered or (not owner and np.mean(np.abs(rises / usual - 1) < 0.25) < 0.9):

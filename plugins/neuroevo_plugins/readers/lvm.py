@@ -49,6 +49,12 @@ def _channels(segment: dict[str, Any], x_columns: str) -> list[tuple[str, str, n
         elif name != "Comment":
             entry = i if x_columns == "No" else i - 1
             unit = "".join(segment.get("Y_Unit_Label", [])[entry : entry + 1])
-            own = segment["X0"][entry] + segment["Delta_X"][entry] * np.arange(len(values)) if times is None else times
-            channels.append((name, unit, own, values))
+            channels.append((name, unit, _even_times(segment, entry, len(values)) if times is None else times, values))
     return channels
+
+
+def _even_times(segment: dict[str, Any], entry: int, rows: int) -> np.ndarray:
+    stated = [value for key in ("X0", "Delta_X") for value in segment.get(key, [])[entry : entry + 1]]
+    if len(stated) < 2 or not all(isinstance(value, int | float) for value in stated):
+        raise ne.InputError("It is damaged: a channel has neither an X column, nor X0 and Delta_X. Export it again.")
+    return stated[0] + stated[1] * np.arange(rows)
