@@ -54,7 +54,7 @@ class Settings:
     executor: Any = None
     progress: bool | None = None
     code: Mapping[str, list[Any]] = dataclasses.field(default_factory=dict, repr=False)
-    """No option, but what the plugins that are not built in consist of, by the option that names each."""
+    """No option, but which code the plugins are, by the option that names each."""
     call: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex, repr=False, compare=False)
     """No option, but what sets this call's studies apart if its code has neither source nor version."""
 
@@ -139,9 +139,12 @@ def entry(option: str, text: str) -> registry.Entry:
 
 
 def _code(option: str, text: Any) -> list[Any]:
-    if not isinstance(text, str) or entry(option, text).built_in:
+    if not isinstance(text, str):
         return []
-    return describe(registry.configured(_PLUGINS[option], text)[0], _version(entry(option, text).plugin))
+    target = registry.configured(_PLUGINS[option], text)[0]
+    if entry(option, text).built_in:  # The recipe's version stands for it, unless it has one of its own.
+        return [target.__version__] if hasattr(target, "__version__") else []
+    return describe(target, _version(entry(option, text).plugin))
 
 
 def _version(plugin: str) -> str | None:

@@ -73,7 +73,8 @@ class Sampler(BaseSampler):
         if not search_space:
             return {}
         settings = (self._kind.__qualname__, self._population, sorted(self._options.items()), search_space)
-        name = zlib.crc32(repr(settings).encode())
+        # Another version of the optimizer would replay other candidates than the stored values are of.
+        name = zlib.crc32(f"{settings}{getattr(self._kind, '__version__', '')}".encode())
         with _lock:
             trials = self._trials(study)
             # Processes that share a study agree on the seed of its first trial.

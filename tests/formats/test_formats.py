@@ -47,10 +47,10 @@ def test_the_studies_and_their_runs_open_whole(storage):
 
 
 @pytest.mark.parametrize("call", CALLS)
-def test_a_stored_search_goes_on_or_is_left_whole_if_its_recipe_has_changed(storage, call):
+def test_a_stored_search_goes_on_or_is_left_whole_if_its_algorithm_has_changed(storage, call):
     result = ne.identify(log(), storage=storage, **call)
     longer = ne.identify(log(), storage=storage, **call | {"stage2_generations": 3}).stage2
-    if result.settings.recipe.version == 1:
+    if result.settings.recipe.version == 1 and not result.settings.code:
         assert pytest.approx(result.scores["test"].rmse, rel=1e-6) in EXPECTED["test_rmse"]
         assert len(longer.trials) > len(EXPECTED["studies"][longer.study_name])
     else:

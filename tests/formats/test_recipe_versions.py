@@ -1,6 +1,6 @@
 """Built-in code gives the same trials as long as its recipe keeps its version, which is all that a study knows of it.
 
-When a change is meant to give other trials, raise the recipe's version and record the new figures:
+When a change is meant to give other trials, raise the recipe's version or the plugin's own, and record the new figures:
 
     python tests/formats/test_recipe_versions.py
 """
@@ -14,6 +14,7 @@ import pytest
 import neuroevo as ne
 from neuroevo import registry
 from neuroevo.identification.recipes import RECIPES
+from neuroevo.identification.settings import resolve
 
 RECORDED = Path(__file__).with_name("trials.json")
 ROUNDING = 1e-4  # Machines round differently, and training magnifies that. Another algorithm differs far more.
@@ -33,19 +34,25 @@ METHODS = {f"optimizer {name}": {"optimizer": name, "selector": "optimize"} for 
 METHODS |= {f"selector {name}": {"selector": name} for name in built_in("selector")}
 
 
-def values(recipe, method):
-    """Of the trials of both stages, on a noisy plant with a saturating input."""
+def plant():
+    """Noisy, with a saturating input."""
     rng = np.random.default_rng(0)
     u, y = rng.uniform(-1, 1, 200), np.zeros(200)
     for k in range(1, len(u)):
         y[k] = 0.7 * y[k - 1] + np.tanh(2 * u[k - 1])
-    data = ne.Dataset.from_arrays(u, y + rng.normal(0, 0.05, len(y)))
-    result = ne.identify(data, recipe=recipe, stage2_generations=3, workers=1, **SMALL | METHODS[method])
+    return ne.Dataset.from_arrays(u, y + rng.normal(0, 0.05, len(y)))
+
+
+def values(recipe, method):
+    """Of the trials of both stages."""
+    result = ne.identify(plant(), recipe=recipe, stage2_generations=3, workers=1, **SMALL | METHODS[method])
     return [float(f"{trial.value:.7g}") for trial in result.stage1.trials + result.stage2.trials]
 
 
 def key(recipe, method):
-    return f"{recipe} {RECIPES[recipe].version}, {method}"
+    """With the versions of the recipe, and of the plugins that have their own."""
+    own = resolve(plant(), {"recipe": recipe} | METHODS[method]).code
+    return " ".join([f"{recipe} {RECIPES[recipe].version}, {method}", *(version for (version,) in own.values())])
 
 
 @pytest.mark.parametrize("method", METHODS)
