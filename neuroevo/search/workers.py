@@ -33,14 +33,16 @@ def mapping(evaluate: Callable[[Any], Any], workers: int, executor: Any = None) 
     """A map of `evaluate` on `executor`, or else on `workers` threads. Nothing is sent before its first use."""
     keep_freed_memory()
     with contextlib.ExitStack() as stack:
+        if executor is None and workers > 1:
+            executor = stack.enter_context(ThreadPoolExecutor(workers))
         opened = functools.cache(lambda: stack.enter_context(_open(evaluate, workers, executor)))
         yield lambda tasks: opened()(tasks)
 
 
 def _open(evaluate: Callable[[Any], Any], workers: int, executor: Any) -> contextlib.AbstractContextManager:
     if executor is None:
-        return _threads(evaluate, workers)
-    if isinstance(executor, ThreadPoolExecutor):
+        return contextlib.nullcontext(lambda tasks: list(map(evaluate, tasks)))
+    if isinstance(executor, ThreadPoolExecutor):  # The kernels release the interpreter's lock, and the data is shared.
         return contextlib.nullcontext(lambda tasks: list(executor.map(evaluate, tasks)))
     client = getattr(executor, "_client", executor)
     if _is_client(client):
@@ -53,29 +55,3 @@ def _open(evaluate: Callable[[Any], Any], workers: int, executor: Any) -> contex
 def _is_client(value: Any) -> bool:
     """Without importing Dask: whoever has a client has done that."""
     return isinstance(value, getattr(sys.modules.get("distributed"), "Client", ()))
-
-
-@contextlib.contextmanager
-def _threads(evaluate: Callable[[Any], Any], workers: int) -> Iterator[Map]:
-    """A map on this process' threads. The kernels release the interpreter's lock, and the data is shared."""
-
-    def run(tasks: Sequence[Any]) -> list[Any]:
-        results = [None] * len(tasks)
-        waiting = iter(range(len(tasks)))
-
-        def work() -> None:
-            try:
-                for index in waiting:
-                    results[index] = evaluate(tasks[index])
-            finally:  # After an error or Ctrl-C, leave nothing for the other threads to start.
-                for _ in waiting:
-                    pass
-
-        others = [pool.submit(work) for _ in range(min(workers, len(tasks)) - 1)]
-        work()
-        for other in others:
-            other.result()
-        return results
-
-    with ThreadPoolExecutor(workers) as pool:
-        yield run
