@@ -18,7 +18,8 @@ class Grid:
     def __init__(self, t: Array, pace: Pace) -> None:
         self.t, self.pace, self.step = t, pace, pace.step
         self.jitter = 0.0
-        if pace.even and round((t[-1] - t[0]) / self.step) == len(t) - 1:
+        self.complete = pace.even and round((t[-1] - t[0]) / self.step) == len(t) - 1  # A stamp at every tick.
+        if self.complete:
             self.knots = np.arange(float(len(t)))
         elif pace.even or not pace.regular:
             self.knots = (t - t[0]) / self.step

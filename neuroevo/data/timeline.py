@@ -141,6 +141,8 @@ class _Run:
 
     def _track(self, i: int) -> tuple[Track, Spans]:
         ticks, values = self.grid.ticks(self.signals[i].t), self.signals[i].values
+        if self.grid.complete and ticks is self.grid.knots and not self.on_change[i] and values.max() < FAILED:
+            return Track(ticks, values), ticks[[[0, -1]]]
         if not self.on_change[i]:
             return holding.by_the_clock(ticks, values, i < self.inputs, self.gaps)
         hold = holding.input_on_change if i < self.inputs else holding.output_on_change

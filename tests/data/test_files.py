@@ -55,6 +55,7 @@ SAVED = {
     "power cut": CLEAN.encode() + bytes(4_000),
     "utf-16": CLEAN.encode("utf-16"),
     "windows": EUROPEAN.replace("\n", "\r\n").encode("cp1252"),
+    "blanks from windows": "t Valve_pos T°C\r\n" + BODY.replace(",", "  ").replace("\n", " \r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
     "quotes": FRAME.to_csv(index=False, quoting=1),
     "padding": CLEAN.replace(",", " , "),

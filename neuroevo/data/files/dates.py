@@ -6,6 +6,7 @@ slow, so a stamp is cut at its first colon. Each half repeats often, and only th
 
 import contextlib
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ RESPELLINGS = {
     r"^(\d+:\d\d[.,]\d+)$": r"0:\1",  # Minutes and seconds.
     r"^(.*) (\d+:.*) (\d{4})$": r"\1 \3 \2",  # The year last, as C's asctime has it.
 }
+ISO, ISO_IN_UTC = pa.timestamp("ns"), pa.timestamp("ns", "UTC")
 SECOND = np.timedelta64(1, "s")
 
 
@@ -47,12 +49,22 @@ class Times(NamedTuple):
 
 def from_stamps(stamps: pa.ChunkedArray) -> Times:
     """The times in Arrow's date-times."""
-    instants = stamps.to_numpy()
-    origin = instants[np.argmin(np.isnat(instants)) if stamps.null_count else 0]
-    seconds = (instants - origin) / SECOND
+    times = _counted(stamps.chunks, len(stamps))
     if getattr(stamps.type, "tz", None) is None:
-        return Times(seconds, origin)
-    return Times(seconds, origin, (pc.local_timestamp(stamps).to_numpy() - instants) / SECOND)
+        return times
+    return times._replace(offsets=(pc.local_timestamp(stamps).to_numpy() - stamps.to_numpy()) / SECOND)
+
+
+def _counted(parts: Iterable[pa.Array], rows: int) -> Times:
+    """One part at a time, since copies of a whole long column cost more than the arithmetic does."""
+    seconds, start, origin = np.empty(rows), 0, np.datetime64("NaT", "s")
+    for part in parts:
+        instants = part.to_numpy(zero_copy_only=False)
+        if np.isnat(origin) and len(part):
+            origin = instants[np.argmin(np.isnat(instants))]
+        np.divide(instants - origin, SECOND, out=seconds[start : start + len(part)])
+        start += len(part)
+    return Times(seconds, origin)
 
 
 def parse_times(column: Column, options: Options, notes: list[str]) -> Times:
@@ -61,12 +73,13 @@ def parse_times(column: Column, options: Options, notes: list[str]) -> Times:
     if options.time_format:
         return _by_format(column, options.time_format)
     with contextlib.suppress(pa.ArrowInvalid):  # ISO 8601 takes the quick way.
-        text[:1].cast(pa.timestamp("ns"))
-        return from_stamps(text.cast(pa.timestamp("ns")))
+        text[:1].cast(ISO)
+        return _counted((part.cast(ISO) for part in text.chunks), len(text))
     if pc.all(pc.ends_with(text, "Z")).as_py():
         with contextlib.suppress(pa.ArrowInvalid):
-            instants = text.cast(pa.timestamp("ns", "UTC")).cast(pa.timestamp("ns"))
-            return from_stamps(instants)._replace(offsets=np.broadcast_to(0.0, len(text)))
+            text[:1].cast(ISO_IN_UTC)
+            times = _counted((part.cast(ISO_IN_UTC) for part in text.chunks), len(text))
+            return times._replace(offsets=np.broadcast_to(0.0, len(text)))
     return _by_halves(column, options, notes)
 
 

@@ -4,9 +4,8 @@ import codecs
 import contextlib
 import csv
 import io
-import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +29,7 @@ ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 DELIMITERS = "\t;|, "
 """In order of preference: where a comma stands beside another, it is a decimal mark."""
 SAMPLE_LINES = 40
+FILLING = f"{DELIMITERS}\r\n\0".encode()
 MARKUP = re.compile(r"""\s*(<[?!a-z]|[\[{]\s*["{\[]|%PDF)""", re.IGNORECASE)
 
 
@@ -98,30 +98,46 @@ def _separator(lines: list[str]) -> str:
 
 def _pieces(path: Path, encoding: str, skip: int) -> Iterator[tuple[bytes, bool]]:
     """Whole rows in UTF-8, after `skip` lines. With each comes whether it is the last, which holds any footer."""
-    with path.open(encoding=encoding, errors="replace") as file:
-        if file.read(1) != "\ufeff":
-            file.seek(0)
-        for _ in itertools.islice(iter(file.readline, ""), skip):
-            pass
-        text = file.read(BLOCK_BYTES)
-        while True:
-            more = file.read(BLOCK_BYTES)
-            cut = _before_footer(text)
-            if '"' in text and text.count('"', 0, cut) % 2:  # The cut would fall within a cell.
-                cut = 0
-            if cut:
-                yield text[:cut].encode(), False
-            text = text[cut:] + more
-            if not more:
-                yield text.rstrip("\0").encode(), True
-                return
+    with contextlib.closing(_lines_in_bulk(path, encoding)) as bulk:
+        text = next(bulk, b"").removeprefix(codecs.BOM_UTF8)
+        above = re.compile(rb"(?:[^\r\n]*+(?>\r\n?|\n)){%d}" % skip)
+        while not (skipped := above.match(text)) and (more := next(bulk, b"")):
+            text += more
+        text = text[skipped.end() :] if skipped else b""
+        for more in bulk:
+            if _ends_within_quotes(text) or not _before_footer(more):
+                text += more
+            else:
+                yield text, False
+                text = more
+    cut = _before_footer(text)
+    if cut and not _ends_within_quotes(text[:cut]):
+        yield text[:cut], False
+        text = text[cut:]
+    yield text.rstrip(b"\0"), True
 
 
-def _before_footer(text: str) -> int:
-    """Where the last lines that hold anything begin."""
-    cut = len(text.rstrip(DELIMITERS + "\n\0"))
+def _lines_in_bulk(path: Path, encoding: str) -> Generator[bytes, None, None]:
+    if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):  # Decoding would take half as long as parsing.
+        with path.open("rb") as raw:
+            yield from iter(lambda: raw.read(BLOCK_BYTES) + raw.readline(), b"")
+    else:
+        with path.open(encoding=encoding, errors="replace") as file:
+            yield from iter(lambda: (file.read(BLOCK_BYTES) + file.readline()).encode(), b"")
+
+
+def _ends_within_quotes(text: bytes) -> bool:
+    return b'"' in text and text.count(b'"') % 2 == 1
+
+
+def _before_footer(text: bytes) -> int:
+    """Where the last lines that hold anything begin, or 0 if there are no others."""
+    cut = len(text)
     for _ in range(FOOTER_ROWS):
-        cut = max(0, text.rfind("\n", 0, cut))
+        while cut > 0:
+            end, cut = cut, max(0, text.rfind(b"\n", 0, cut))
+            if text[cut:end].strip(FILLING):
+                break
     return cut + 1 if cut else 0
 
 
@@ -129,13 +145,13 @@ def _blocks(pieces: Iterator[tuple[bytes, bool]], body: Body, positions: Sequenc
     done = body.start
     numeric = set(filter(body.is_plain, positions))
     for piece, last in pieces:
-        cells = None if last else _ordinary(piece, body, positions, numeric)
+        cells = None if last or not piece else _ordinary(piece, body, positions, numeric)
         if cells is not None:
             block = Block(cells, range(done + 1, done + 1 + len(cells[0])))
             done += len(cells[0])
         else:
             with _quoting():
-                rows = list(_reader(io.StringIO(piece.decode(), newline="\n"), body.separator))
+                rows = list(_reader(io.StringIO(piece.decode(errors="replace"), newline=None), body.separator))
             block = body.sift(rows, done, positions, last)
             done += len(rows)
         yield block
@@ -152,7 +168,7 @@ def _ordinary(piece: bytes, body: Body, positions: Sequence[int], numeric: set[i
         return None
     if b"#" in piece and (piece.startswith(b"#") or b"\n#" in piece):
         return None
-    first_line = piece[: piece.find(b"\n")].decode()
+    first_line = piece[: piece.find(b"\n")].decode(errors="replace").partition("\r")[0]
     width = len(next(_reader([first_line], body.separator), []))
     if not body.separator.isascii() or width <= max(*positions, body.shortest - 1):
         return None
@@ -180,7 +196,6 @@ def _parse(piece: bytes, width: int, types: dict[int, pa.DataType], body: Body) 
         ),
         pyarrow.csv.ParseOptions(delimiter=body.separator, newlines_in_values=b'"' in piece, ignore_empty_lines=False),
         pyarrow.csv.ConvertOptions(
-            check_utf8=False,
             column_types=names,
             include_columns=list(names),
             null_values=[""],
@@ -204,7 +219,7 @@ def _may_hold_other_rows(cells: list[pa.Array], positions: Sequence[int], body: 
 
 def _single_blanks(piece: bytes) -> bytes:
     """One blank between cells, and none at the ends of a line."""
-    text = np.frombuffer(b"\n" + piece.replace(b"\t", b" "), np.uint8)
+    text = np.frombuffer(b"\n" + piece.replace(b"\t", b" ").replace(b"\r\n", b"\n"), np.uint8)
     blank = text == ord(" ")
     follows_space = blank[:-1] | (text[:-1] == ord("\n"))
     return text[1:][~(blank[1:] & follows_space)].tobytes().replace(b" \n", b"\n")
