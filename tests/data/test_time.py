@@ -401,3 +401,13 @@ def test_a_sample_time_that_cannot_be_checked_is_noted(tmp_path, save, cells):
     assert noted(recording, "taken to be 2 s apart")
     with pytest.warns(ne.NeuroevoWarning, match="sample time is not known"):
         ne.read_records(save(), "u")
+
+
+def test_iso_times_are_read_alike_in_every_block(save, monkeypatch):
+    monkeypatch.setattr("neuroevo.data.files.text.BLOCK_BYTES", 2000)
+    spelled = STAMPS.strftime("%Y-%m-%d %H:%M:%S")
+    assert_clean(read(save(spelled)), 1800)
+    assert_clean(read(save(np.where(T > 100, STAMPS.strftime("%Y-%m-%d %I:%M %p"), spelled))), 1800)
+    assert noted(read(save(np.where(T == 150, "n/a", spelled))), "1 row(s) without a time")
+    with pytest.raises(ne.InputError, match="Row 152 of column 't' holds 'noon'"):
+        read(save(np.where(T == 150, "noon", spelled)))

@@ -12,7 +12,7 @@ import pyarrow as pa
 from neuroevo.data.files.cells import COMPACT_DATE, MISSING, STAMP, is_number, proven_marks
 from neuroevo.data.files.frame import Column, Frame
 from neuroevo.data.limits import check_limit
-from neuroevo.data.options import option
+from neuroevo.data.options import Options, option
 from neuroevo.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ Row = list[str]
 FOOTER_ROWS = 30
 MARK_ROWS = 200
 """The first rows, which tell the decimal mark."""
+ISO_STAMP = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+")
 SUMMARY = re.compile(r"(?i)(grand )?(total|sum|summe|gesamt|mean|average|avg|min|max|count|std):?$")
 
 
@@ -44,7 +45,7 @@ class Body:
     units: dict[int, str]
     attributes: dict[str, str]
     separator: str
-    decimal: str | None
+    options: Options
     notes: list[str]
 
     def __post_init__(self) -> None:
@@ -53,16 +54,20 @@ class Body:
         self.shortest = self.layout.width if self.separator == " " else 0
         self.first = [row for row in self.first if self._is_data(row)]
         self.marks = proven_marks({cell: None for row in self.first[:MARK_ROWS] for cell in row})
-        self.mark = self.decimal
+        self.mark = self.options.decimal
         if not self.mark and len(self.marks) == 1:
             self.mark = self.marks[0]
         elif not self.mark and not self.marks and self.separator != ";":
             self.mark = "."
 
-    def is_plain(self, position: int) -> bool:
-        """Whether a column can be parsed as numbers at once: its decimal mark is sure, and it holds no date."""
+    def plain_type(self, position: int) -> pa.DataType | None:
+        """The type that a column can be parsed as at once: numbers whose decimal mark is sure, or ISO date-times."""
         cell = "".join(self.layout.typical[0][position : position + 1])
-        return bool(self.mark) and position in self.layout.numeric and not re.match(COMPACT_DATE, cell)
+        if self.options.time_format or re.match(COMPACT_DATE, cell):
+            return None
+        if ISO_STAMP.fullmatch(cell) and position + 1 not in self.layout.stamps:
+            return pa.timestamp("ns")
+        return pa.float64() if self.mark and position in self.layout.numeric else None
 
     def sift(self, rows: Sequence[Row], above: int, positions: Sequence[int], last: bool) -> Block:
         """The data among `rows`, which have `above` rows before them. The `last` ones may end in a footer."""

@@ -128,6 +128,8 @@ def read_clock(columns: Sequence[Column], unit: str, frame: Frame, options: Opti
     if len(columns) == 2:
         column = _joined(*columns)
         frame.notes.append(f"Joined the columns {column.label!r} and {columns[1].label!r} as the time.")
+    if pa.types.is_timestamp(column.parts[0].type):  # A text file's later rows may hold something else.
+        column = replace(column, parts=column.whole().chunks)
     kind = column.parts[0].type
     sample = next(filter(None, (texts(part.drop_null()[:SAMPLE_CELLS]) for part in column.parts)), None)
     if not sample:

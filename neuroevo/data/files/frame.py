@@ -1,5 +1,6 @@
 """What every file is opened as: columns that are known, and that are loaded only once they are chosen."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -32,9 +33,9 @@ class Column:
         return sum(map(len, self.parts))
 
     def whole(self) -> pa.ChunkedArray:
-        """All cells as one type, which is text if the parts differ."""
-        if len({part.type for part in self.parts}) == 1:
-            return pa.chunked_array(self.parts)
+        """All cells as one type: that of the first part if the others fit it, and else text."""
+        with contextlib.suppress(pa.ArrowInvalid):
+            return pa.chunked_array([part.cast(self.parts[0].type) for part in self.parts])
         return pa.chunked_array([part.cast(pa.string()) for part in self.parts])
 
     def take(self, indices: np.ndarray) -> "Column":

@@ -142,7 +142,7 @@ def find_table(cells: Sequence[Row], wanted: Sequence[str], options: Options, se
         notes.append(f"Skipped {len(skipped)} row(s) of titles or units above the data, from row {skipped[0]}.")
     names = [] if header is None else rows[header]
     attributes = _attributes(rows, header, start, layout, separator)
-    return Body(layout, rows[start:], start, names, labels, stated, attributes, separator, options.decimal, notes)
+    return Body(layout, rows[start:], start, names, labels, stated, attributes, separator, options, notes)
 
 
 def _name_all(names: Row, layout: Layout) -> Row:

@@ -143,9 +143,9 @@ def _before_footer(text: bytes) -> int:
 
 def _blocks(pieces: Iterator[tuple[bytes, bool]], body: Body, positions: Sequence[int]) -> Iterator[Block]:
     done = body.start
-    numeric = set(filter(body.is_plain, positions))
+    typed = {position: kind for position in positions if (kind := body.plain_type(position))}
     for piece, last in pieces:
-        cells = None if last or not piece else _ordinary(piece, body, positions, numeric)
+        cells = None if last or not piece else _ordinary(piece, body, positions, typed)
         if cells is not None:
             block = Block(cells, range(done + 1, done + 1 + len(cells[0])))
             done += len(cells[0])
@@ -157,10 +157,12 @@ def _blocks(pieces: Iterator[tuple[bytes, bool]], body: Body, positions: Sequenc
         yield block
 
 
-def _ordinary(piece: bytes, body: Body, positions: Sequence[int], numeric: set[int]) -> list[pa.Array] | None:
+def _ordinary(
+    piece: bytes, body: Body, positions: Sequence[int], typed: dict[int, pa.DataType]
+) -> list[pa.Array] | None:
     """The chosen columns of a piece in which every row is data, and all have one width. Otherwise None.
 
-    The `numeric` columns are parsed as numbers. One that turns out to hold words leaves that set.
+    The `typed` columns are parsed as such, which is faster than as text. One that turns out to hold words leaves them.
     """
     if body.separator == " ":
         piece = _single_blanks(piece)
@@ -175,14 +177,14 @@ def _ordinary(piece: bytes, body: Body, positions: Sequence[int], numeric: set[i
     # Cells beyond the named columns must be empty, which Arrow checks if their type is null.
     beyond = dict.fromkeys(range(len(body.labels), width), pa.null())
     while True:
-        types = {i: pa.float64() if i in numeric else pa.string() for i in positions}
+        types = {i: typed.get(i, pa.string()) for i in positions}
         try:
             cells = _parse(piece, width, types | beyond, body)[: len(positions)]
         except pa.ArrowInvalid as error:
             worded = re.match(r"In CSV column #(\d+)", str(error))
-            if not worded or int(worded[1]) not in numeric:
+            if not worded or int(worded[1]) not in typed:
                 return None
-            numeric.remove(int(worded[1]))
+            del typed[int(worded[1])]
         else:
             return None if _may_hold_other_rows(cells, positions, body) else cells
 
