@@ -220,13 +220,26 @@ def test_test_rows_do_not_leak_into_estimation_rows(save, t, sample_time):
 
 
 @pytest.mark.parametrize(
-    "label", ["t", "Time", "Zeit [s]", "time_s", "Test_Time(s)", "elapsed seconds", "time/s", "T", "x-axis [s]"]
+    "label",
+    [
+        "t",
+        "Time",
+        "Zeit [s]",
+        "time_s",
+        "Test_Time(s)",
+        "elapsed seconds",
+        "time/s",
+        "T",
+        "x-axis [s]",
+        "tout",
+        "Process time",
+    ],
 )
 def test_a_time_column_is_used_without_being_named(save, label):
     assert_clean(read(save(T / 2, label=label, rows=np.s_[::-1]), time=None), 0.5)
 
 
-@pytest.mark.parametrize("label", ["T", "t1", "t [°C]", "index", "Residence time"])
+@pytest.mark.parametrize("label", ["T", "t1", "Tout", "t [°C]", "index", "Residence time"])
 def test_a_temperature_or_an_index_is_no_time(save, label):
     assert_clean(read(save(20 - 10 * np.exp(-T / 30), label=label), time=None), None)
 

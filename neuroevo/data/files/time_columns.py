@@ -13,18 +13,22 @@ from neuroevo.data.files.clock import seconds_in
 from neuroevo.data.files.frame import Column, Frame
 from neuroevo.data.names import candidates, without_unit, words
 from neuroevo.data.options import Options, option
+from neuroevo.data.series import JITTER, MOST
 from neuroevo.errors import InputError
 
 TIME_WORDS = {"time", "times", "timestamp", "timestamps", "stamp", "datetime", "date", "elapsed", "uptime", "epoch"}
-TIME_WORDS |= {"seconds", "millis", "micros", "tout", "testtime", "zeit", "zeitstempel", "datum", "uhrzeit"}
-TIME_WORDS |= {"tempo", "temps", "tiempo", "tijd"}
+TIME_WORDS |= {"seconds", "millis", "micros", "testtime", "zeit", "zeitstempel", "datum", "uhrzeit"}
+TIME_WORDS |= {"tempo", "temps", "tiempo", "tijd", "tid", "czas", "время", "时间"}
 SINCE_START = {"test", "testtime", "total", "elapsed"}
 """Beside such a column, a battery cycler's plain `Time` starts again at each step."""
 QUALIFIERS = SINCE_START | {"t", "relative", "rel", "absolute", "abs", "system", "sim", "simulation", "sample"}
 QUALIFIERS |= {"local", "utc", "unix", "log", "in", "column"}
+PLAIN_T = ("t", "tout")
+"""In this case alone: Simulink's `tout` is the time, and `Tout` an outlet's temperature."""
 DATE = re.compile(r"(\d{1,4}[-./]\w{1,4}[-./]\d{1,4}|\d{8})( 00:00:00)?")
 TIME_OF_DAY = re.compile(r"(?i)\d\d?:\d\d(:[\d.,:]+)?( ?[ap]m)?")
 SAMPLE_CELLS = 20
+LEADING_COLUMNS = 2
 DISORDER = 0.1
 """The share of a clock's steps that may go against the others."""
 
@@ -33,6 +37,7 @@ class Time(NamedTuple):
     """A time column, or a date beside a time of day.
 
     `owner` is the words of its name that do not speak of time: (`valve`,) for `t_valve`. `stem` is the others.
+    `distinct` is the share of its first rows that have a time of their own. A `ticking` one rises evenly.
     """
 
     positions: tuple[int, ...]
@@ -41,6 +46,7 @@ class Time(NamedTuple):
     dated: bool
     distinct: float
     ordered: bool
+    ticking: bool = False
 
 
 class TimeColumns:
@@ -61,6 +67,8 @@ class TimeColumns:
         if self.named is not None and not any(self.named in time.positions for time in rivals):
             return self._paired(self.named)
         time = own or _best([time for time in times if not time.owner or time.dated])
+        # `Process time` is a clock where it leads the table. Elsewhere it may be an hour meter, which can stop.
+        time = time or _best([time for time in times if time.ticking and time.positions[0] < LEADING_COLUMNS])
         if time and not time.ordered and self.named is None:
             label = self.frame.labels[time.positions[0]]
             raise InputError(
@@ -143,13 +151,14 @@ class TimeColumns:
         rises = np.diff(values)
         against = min(np.sum(rises < 0), np.sum(rises > 0))
         ordered = bool(against <= max(1, DISORDER * np.count_nonzero(rises)))
-        plain = TIME_WORDS.intersection(stem) or without_unit(label).rpartition(".")[2] == "t"
-        if not plain and not (_is_t(label) and seconds_in(self.frame.unit(position))):
-            # `T`, `t1` and `t_out` are temperatures as often as times, so they must tick like a clock.
-            usual = np.median(rises) if len(rises) else 0.0
-            if not usual or not ordered or (not owner and np.mean(np.abs(rises / usual - 1) < 0.25) < 0.9):
-                return None
-        return Time((position,), owner, stem, False, _distinct(values.tolist()), ordered)
+        usual = np.median(rises) if len(rises) else 0.0
+        ticking = bool(usual and ordered and np.mean(np.abs(rises / usual - 1) < JITTER) >= MOST)
+        time = Time((position,), owner, stem, False, _distinct(values.tolist()), ordered, ticking)
+        if TIME_WORDS.intersection(stem) or without_unit(label).rpartition(".")[2] in PLAIN_T:
+            return time
+        # `T`, `t1` and `t_out` are temperatures as often as times, so they must run like a clock.
+        in_seconds = _is_t(label) and seconds_in(self.frame.unit(position))
+        return time if in_seconds or ticking or (owner and usual and ordered) else None
 
 
 def find_time(name: str, frame: Frame) -> int | None:
@@ -165,14 +174,16 @@ def find_time(name: str, frame: Frame) -> int | None:
 
 
 def _is_t(label: str) -> bool:
-    return bool(re.fullmatch(r"T|t|ts|t\d+|t[_ /].+|.+[_ .]t", without_unit(label)))
+    return bool(re.fullmatch(r"T|t|tout|ts|t\d+|t[_ /].+|.+[_ .]t", without_unit(label)))
 
 
 def _split_name(label: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The words that say whose time a column holds, and those that say that it is a time."""
     parts = words(label)
     # A letter first is a name, as in `d.time`, and not a unit.
-    stem = [w for i, w in enumerate(parts) if w in TIME_WORDS | QUALIFIERS or w == "ts" or (i and seconds_in(w))]
+    stem = [
+        w for i, w in enumerate(parts) if w in TIME_WORDS | QUALIFIERS or w in ("ts", "tout") or (i and seconds_in(w))
+    ]
     owner = [word for word in parts if word not in stem]
     if all(map(str.isdecimal, owner)):
         owner = []

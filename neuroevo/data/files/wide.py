@@ -63,6 +63,9 @@ class Wide:
         needed = [i for groups in (times, flags) for group in groups.values() for i in group]
         columns = self.frame.columns([*positions, *needed], self.options.row_range)
         clocks = {time: self.clock(time, columns) for time in dict.fromkeys(times.values()) if time}
+        if self.times.named is None and len(clocks) == 1 and len(self.times.times) > 1:
+            (clock,) = clocks.values()
+            self.frame.notes.append(f"Took {clock.label!r} as the time; {option('time')} names another column.")
         used = sorted({flag for group in flags.values() for flag in group})
         bad = {flag: quality.condemned(columns[flag], self.frame) for flag in used}
         stated: dict[float, Clock] = {}
