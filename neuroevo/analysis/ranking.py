@@ -5,7 +5,7 @@ with Schwarz's penalty). A log may be sampled far faster than its plant moves, s
 several lengths, and the length with the most evidence leads.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -87,10 +87,14 @@ class _Scale:
         columns = self.blocks[signal, self.targets[:, None] - np.array(lags)]
         return columns - columns.mean(axis=0)
 
-    def terms(self, target: int, sources: Sequence[int], first_lag: int = 1) -> "_Regression":
-        lags = range(first_lag, self.reach + 1)
-        own = self.lagged(target, range(OWN_LAGS + 1))
-        columns = np.hstack([own, *(self.lagged(source, lags) for source in sources)])
+    def terms(self, target: int, sources: Sequence[int], at_once: Collection[int] = ()) -> "_Regression":
+        """The regression of `target` on the past of `sources`, and on the present of those that may act `at_once`."""
+        lags = range(0 if at_once else 1, self.reach + 1)
+        parts = [self.lagged(source, lags) for source in sources]
+        for source, part in zip(sources, parts, strict=True):
+            if at_once and source not in at_once:
+                part[:, 0] = 0
+        columns = np.hstack([self.lagged(target, range(OWN_LAGS + 1)), *parts])
         return _Regression(columns.T @ columns, sources, lags, self.penalty)
 
 
@@ -182,8 +186,11 @@ def rank_inputs(output: Array, signals: Sequence[Array], records: np.ndarray) ->
     alone = {i: _strongest(scales, 0, i) for i in everyone}
     followers = {i for i in everyone if _follows(scales, i, alone[i][1].gain)}
     rivals = sorted(set(everyone) - followers, key=lambda i: -alone[i][1].gain)[:MOST_RIVALS]
-    # Within a row, a signal that does not follow the output may drive it at once.
-    selections = {scale: scale.terms(0, rivals, int(scale.length > 1)).select() for scale in scales if rivals}
+    # A controller's output is an input all the same, but only by its past. Another may act within its own row.
+    answers = {i for i in rivals if _answers_at_once(scales[0], i)}
+    followers |= answers
+    at_once = {scales[0]: set(rivals) - answers}
+    selections = {scale: scale.terms(0, rivals, at_once.get(scale, ())).select() for scale in scales if rivals}
     leading = sorted(selections, key=lambda scale: -len(scale.targets) * sum(term.gain for term in selections[scale]))
     lead = leading[0] if leading else scales[0]
     alike = _alike(lead)
@@ -194,7 +201,7 @@ def rank_inputs(output: Array, signals: Sequence[Array], records: np.ndarray) ->
             if (scale is lead or _is_sure(scale, term)) and not alike[term.position, list(chosen)].any():
                 chosen.setdefault(term.position, (scale, term))
     order = sorted(chosen, key=lambda i: (chosen[i][0] is not lead, -chosen[i][1].gain))
-    order += sorted(set(everyone) - chosen.keys(), key=lambda i: (i in followers, -alone[i][1].gain))
+    order += sorted(set(everyone) - chosen.keys(), key=lambda i: (i in followers - answers, -alone[i][1].gain))
     ranks = []
     for place, i in enumerate(order):
         scale, term = chosen.get(i, alone[i])
@@ -217,6 +224,14 @@ def _follows(scales: list[_Scale], signal: int, leading: float) -> bool:
         return True
     middle = scales[len(scales) // 2]
     return bool(_alike(middle, [0, signal], COPY)[0, 1] and FOLLOWING * following >= leading)
+
+
+def _answers_at_once(scale: _Scale, signal: int) -> bool:
+    """Whether the output's present tells most of a signal that seldom holds still, as it does of a controller's."""
+    if np.mean(scale.blocks[signal, scale.targets] == scale.blocks[signal, scale.targets - 1]) > 0.5:
+        return False
+    present, past = (scale.terms(signal, [0], at_once) for at_once in ([0], []))
+    return present.best(present.gram, [0])[0].gain - past.best(past.gram, [0])[0].gain > np.log(2)
 
 
 def _alike(scale: _Scale, signals: Sequence[int] | None = None, least: float = ALIKE) -> np.ndarray:

@@ -24,7 +24,9 @@ def write_csv(columns: Sequence[tuple[str, Any]], path: Path | None) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) if path else contextlib.nullcontext(sys.stdout.buffer) as file:
         file.write(header.getvalue().encode())
-        pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+        has_text = any(hasattr(values, "dtype") and values.dtype.kind in "OU" for _, values in columns)
+        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if has_text else "none")
+        pyarrow.csv.write_csv(table, file, options)
         file.flush()
 
 

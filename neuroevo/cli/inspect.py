@@ -103,8 +103,8 @@ def _say_columns(columns: list["Description"], signals: list["Logged"], unread: 
         table.append([column.name, column.unit, number(column.low), number(column.high), rate, *shares])
     say(err=False)
     say_table(table)
-    for name, cause in unread.items():
-        say(f"Not read: {name!r}. {cause}", err=False)
+    for cause in dict.fromkeys(unread.values()):
+        say(f"Not read: {', '.join(repr(name) for name in unread if unread[name] == cause)}. {cause}", err=False)
     say(err=False)
 
 
@@ -131,7 +131,7 @@ def _say_inputs(advice: "Advice", output: "Logged") -> None:
     if not any(candidate.chosen for candidate in advice.candidates):
         say(f"No signal's past tells of {output.name!r}. Record an experiment in which an input is moved.", err=False)
     if any(candidate.follows for candidate in advice.candidates):
-        say("What follows the output is a result of it, or a controller's answer to it.", err=False)
+        say("What follows the output is a result of it, which is no input, or a controller's answer to it.", err=False)
     say(err=False)
 
 

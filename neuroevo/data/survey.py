@@ -134,7 +134,7 @@ def _read(
         if np.isfinite(values).any():
             groups.setdefault(signal.clock or len(values), {})[place] = values
         else:
-            unread[place.name] = "It has no values."
+            unread[place.name] = "There are no values."
     logged = {}
     for group in groups.values():
         clock = signals[next(iter(group))].clock

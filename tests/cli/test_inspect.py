@@ -73,6 +73,21 @@ def test_a_long_file_on_change_gives_the_same_inputs(inspect):
     assert {each["name"] for each in inspect(rows, "--output", "level")["inputs"][:3]} == {"valve", "pump", "heater"}
 
 
+def test_the_valve_of_a_loop_at_a_fixed_set_point_follows_the_level(inspect, rng):
+    level, valve, state = np.zeros(ROWS), np.zeros(ROWS), 0.0
+    for row in range(ROWS):
+        level[row] = state + rng.normal(0, 0.05)
+        valve[row] = -0.8 * level[row] - 0.1 * level[:row].sum()
+        state = 0.9 * state + 0.2 * valve[row] + rng.normal(0, 0.1)
+    found = inspect(plant()[["pump"]].assign(valve=valve, level=level), "--output", "level")
+    assert by_name(found["inputs"])["valve"]["follows"] and not by_name(found["inputs"])["pump"]["follows"]
+
+
+def test_an_input_may_act_within_its_row(inspect):
+    found = inspect(plant().assign(flow=lambda log: 2 * log.pump + log.other0), "--output", "flow")
+    assert {each["name"]: each["delay"] for each in found["inputs"] if each["chosen"]} == {"pump": 0, "other0": 0}
+
+
 def test_unrelated_signals_give_no_command(run, inspect):
     log = plant(0).assign(**{"level [cm]": plant(1)["level [cm]"]})
     assert inspect(log, "--output", "level")["command"] is None

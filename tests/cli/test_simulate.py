@@ -99,10 +99,11 @@ def test_a_name_stays_text(identify, run, log, name, written):
     assert list(pd.read_csv(io.StringIO(shown)))[-1] == written
 
 
-def test_an_offset_comes_back_as_it_went_in(simulate, log):
+def test_an_offset_comes_back_as_it_went_in(run, model, log):
     stamps = pd.to_datetime(log.t, unit="s", origin="2024-10-27 00:55", utc=True).dt.tz_convert("Europe/Berlin")
     log.assign(t=stamps).to_csv("zoned.csv", index=False)
-    assert simulate("zoned.csv")[0].t.tolist() == stamps.astype(str).tolist()
+    lines = run("simulate", MODEL, "zoned.csv").stdout.splitlines()[1:]
+    assert [line.partition(",")[0] for line in lines] == stamps.astype(str).tolist()
 
 
 def test_a_doubt_is_printed_once(simulate, log):

@@ -194,7 +194,8 @@ class _Speller:
 
 def _floats(cells: pa.Array, label: str) -> pa.Array:
     if pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type) or cells.type == pa.binary():
-        raise InputError(f"Column {label!r} holds {cells.type}, not real numbers. Choose another.")
+        held = "complex numbers or objects" if cells.type == pa.binary() else cells.type
+        raise InputError(f"Column {label!r} holds {held}, not real numbers. Choose another.")
     if pa.types.is_decimal(cells.type):
         cells = cells.cast(pa.string())  # The direct cast to float does not round correctly.
     return cells.cast(pa.float64(), safe=False)

@@ -105,32 +105,26 @@ def from_table(table: Table) -> Frame:
     check_limit("rows", max(lengths, default=0), "The table")
 
     def load(positions: Sequence[int]) -> list[Column]:
-        return [Column(labels[i], [_cells(labels[i], table.columns[labels[i]])]) for i in positions]
+        return [Column(labels[i], [_cells(table.columns[labels[i]])]) for i in positions]
 
     def head(position: int) -> pa.Array:
-        try:
-            return _cells(labels[position], table.columns[labels[position]][:HEAD_ROWS])
-        except InputError:  # It is an error only once the column is chosen.
-            return pa.nulls(0)
+        return _cells(table.columns[labels[position]][:HEAD_ROWS])
 
     units = {i: table.units.get(label, "") for i, label in enumerate(labels)}
     time = None if table.time is None else labels.index(table.time)
     return Frame(labels, load, head, units, time, table.attributes, table.start, list(table.notes))
 
 
-def _cells(label: str, values: Any) -> pa.Array:
-    """NaN becomes a null, as in an empty cell."""
-    if isinstance(values, np.ndarray):
-        if values.dtype.kind == "c":
-            raise InputError(f"Column {label!r} holds complex numbers. Choose another.")
-        if values.dtype.kind in "mM":  # Arrow knows no unit coarser than the second.
-            values = values.astype(f"{values.dtype.kind}8[ns]")
-        values = values.astype(values.dtype.newbyteorder("="), copy=False) if values.dtype.kind in "iuf" else values
+def _cells(values: Any) -> pa.Array:
+    """NaN becomes a null, as in an empty cell. What Arrow has no type for is an error only once it is chosen."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "mM":  # Arrow knows no unit coarser than the second.
+        values = values.astype(f"{values.dtype.kind}8[ns]")
+    elif isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
+        values = values.astype(values.dtype.newbyteorder("="), copy=False)
     try:
-        cells = pa.array(values, from_pandas=True)
+        return plain_cells(pa.array(values, from_pandas=True))
     except (pa.ArrowException, TypeError):
-        raise InputError(f"Column {label!r} holds neither numbers nor times nor text. Choose another.") from None
-    return plain_cells(cells)
+        return pa.repeat(pa.scalar(b"", pa.binary()), len(values))
 
 
 def plain_cells(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
