@@ -122,7 +122,8 @@ def read_log(sources: Sequence[Source], request: Request) -> Log:
         if not stretches:
             raise InputError(_why_empty(shared[0], request))
     for place in places[len(inputs) :]:
-        if missing := np.sum(~np.isfinite(values[place])):
+        absent, clock = ~np.isfinite(values[place]), clocks[place]
+        if absent.any() and (missing := np.sum(absent & ~np.isnan(clock.seconds) if clock else absent)):
             notes.append(f"The output {place.name!r} is missing in {missing:,} row(s), which are not scored.")
     if shared[0] and shared[0].bare:
         notes.insert(0, _bare_note(shared[0], step))

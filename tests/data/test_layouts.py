@@ -75,17 +75,23 @@ def assert_same(data, log, sample_time=10):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@settings(max_examples=10)
+@settings(max_examples=12)
 @given(
     seed=st.integers(0, 2**32),
     step=st.sampled_from([0.02, 1.0, 10.0, 900.0]),
-    logging=st.sampled_from(["every row", "inputs on change", "all on change", "slow output"]),
+    logging=st.sampled_from(["every row", "inputs on change", "all on change", "slow output", "slow stretch"]),
 )
 def test_every_layout_gives_the_same_record(layout, seed, step, logging):
     log = plant(seed, step=step)
     signals = [log[name] for name in log]
     if logging == "slow output":
         signals[-1] = signals[-1][::3]
+        log = log.assign(level=signals[-1])
+    elif logging == "slow stretch":
+        rows = np.arange(len(log))
+        log.iloc[200:400, :2] = log.iloc[200, :2].to_numpy()
+        logged = (rows < 200) | (rows > 400) | (rows % 20 == 0)
+        signals = [log[name][logged] for name in log]
         log = log.assign(level=signals[-1])
     elif logging != "every row":
         count = 3 if logging == "all on change" else 2
@@ -270,6 +276,19 @@ def test_rows_of_several_devices_are_never_taken_for_one_signal():
     with pytest.raises(ne.InputError, match=r"--tag-column.*'hall'"):
         read([rows])
     assert_same(read([rows], ["south.valve", "south.pump"], "south.level", tag_column=["tag", "hall"]), logs["south"])
+
+
+def test_devices_that_report_at_times_of_their_own_are_told_apart():
+    logs = {"north": plant(0), "south": plant(1).shift(freq="3s")}
+    table = pd.concat(logs, names=["device"]).reset_index().sort_values("time")
+    with pytest.raises(ne.InputError, match=r"fits 'north\.valve'"):
+        read([table])
+
+
+def test_a_mode_beside_a_coarse_clock_is_no_tag():
+    log = plant()
+    table = log.assign(mode=np.where(np.arange(600) // 9 % 2, "heat", "cool")).reset_index()
+    assert_same(read([table.assign(time=table.time.dt.floor("min"))]), log)
 
 
 def test_a_schedule_of_inputs_is_held_at_a_models_rate(tmp_path):

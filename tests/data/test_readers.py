@@ -3,6 +3,7 @@ import gzip
 import lzma
 import pickle
 import sys
+import warnings
 import zipfile
 
 import numpy as np
@@ -127,7 +128,11 @@ def write_iddata(path):
 
 
 def with_objects(make, version):
-    return lambda path: pytest.importorskip("matio").save_to_mat(str(path), make(), version=version)
+    def write(path):
+        with warnings.catch_warnings(action="ignore"):  # Of how MATLAB will show a duration.
+            pytest.importorskip("matio").save_to_mat(str(path), make(), version=version)
+
+    return write
 
 
 def timeseries():
@@ -319,5 +324,19 @@ def test_a_plugin_reads_its_own_format(tmp_path):
     ne.register(Plugin())
     try:
         assert assert_read(tmp_path / "log.rig").units == {"level": "cm"}
+    finally:
+        registry.installed.cache_clear()
+
+
+def test_a_broken_reader_is_named_and_passed_over(write):
+    class Plugin:
+        @ne.hookimpl
+        def neuroevo_readers(self):
+            return {"rig": "no_such_module:read"}
+
+    ne.register(Plugin())
+    try:
+        with pytest.warns(ne.NeuroevoWarning, match="reader 'rig' .* is broken"):
+            assert_read(write("log.npz"))
     finally:
         registry.installed.cache_clear()

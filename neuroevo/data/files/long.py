@@ -1,5 +1,6 @@
 """Read signals from a table that has one reading a row: a tag, a time and a value."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -153,14 +154,15 @@ def as_long(wide: Wide, wanted: Sequence[str]) -> Long | None:
 
 
 def _takes_turns(wide: Wide, key: int) -> bool:
-    """Whether the first rows share their times, and the `key` tells them apart."""
+    """Whether the first rows are of a few sources in turn. Unless its name says so, they must also share times."""
     time = wide.times.of_all_rows() if wide.timing.used else ()
     tags = wide.frame.head(key).to_pylist()
-    times = list(zip(*(wide.frame.head(i).to_pylist() for i in time), strict=True))
-    if not times or len(set(tags)) > len(tags) / 4:
+    turns = sum(one != other for one, other in itertools.pairwise(tags))
+    if not time or len(set(tags)) > len(tags) / 4 or turns < REPEATS * len(tags):
         return False
-    pairs = len(set(zip(times, tags, strict=True)))
-    return len(set(times)) < (1 - REPEATS) * pairs
+    times = set(zip(*(wide.frame.head(i).to_pylist() for i in time), strict=True))
+    is_named = any(key in _named(wide.frame.labels, pattern) for pattern in TAGS)
+    return is_named or len(times) < (1 - REPEATS) * len(tags)
 
 
 def _is_asked_for(wide: Wide, worded: bool, groups: list[list[int]], wanted: Sequence[str]) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import math
 import tempfile
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -18,7 +19,7 @@ from neuroevo.data.files.text import HEAD_BYTES, open_text
 from neuroevo.data.limits import check_limit
 from neuroevo.data.names import find_column
 from neuroevo.data.options import Options
-from neuroevo.errors import InputError, unknown
+from neuroevo.errors import InputError, NeuroevoWarning, unknown
 
 MAX_LAYERS = 3
 """Of packing. An archive can hold itself."""
@@ -45,8 +46,12 @@ def _ask_readers(path: Path, head: bytes) -> Any:
     """Other plugins go first, since a format of one's own is often a kind of HDF5, zip or text."""
     entries = registry.installed().entries["reader"]
     for name in sorted(entries, key=lambda name: entries[name].built_in):
-        found = registry.find("reader", name)(path, head)
-        if found is not None:
+        try:
+            reader = registry.find("reader", name)
+        except InputError as error:  # One broken plugin must not make every file unreadable.
+            warnings.warn(str(error), NeuroevoWarning, stacklevel=2)
+            continue
+        if (found := reader(path, head)) is not None:
             return found
     return None
 
