@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from neuroevo.data import checks
+from neuroevo.data.bad_readings import without_bad_readings
 from neuroevo.data.names import Names, as_names
 from neuroevo.data.record import Record, Segment, count_rows, with_warmups
 from neuroevo.data.signals import signals
-from neuroevo.data.spikes import without_spikes
 from neuroevo.data.split import estimation_rows, split
 from neuroevo.errors import InputError
 
@@ -28,7 +28,8 @@ class Dataset:
     `settings` maps a recipe's name to published settings for this dataset. `notes` says, in sentences, what
     was done to the data on the way in. `sample_time` is in seconds, or None when it is not known. `time`
     names the time column of the file that the data came from, as "t [min]" if its unit was given as an
-    option. `dropped` holds the positions, among the inputs as they were given, of those left out as constant.
+    option. `dropped` holds the positions, among the inputs as they were given, of those left out as constant,
+    and `constants` their values by name.
     """
 
     records: tuple[Record, ...]
@@ -45,6 +46,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     time: str | None = None
     dropped: tuple[int, ...] = ()
+    constants: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         tidy = {
@@ -94,6 +96,7 @@ class Dataset:
         outputs: Names = None,
         sample_time: float | None = None,
         name: str = "data",
+        keep_readings: bool = False,
         **details: Any,
     ) -> "Dataset":
         """Split inputs `u` and outputs `y`, which have one row per sample. NaN in `y` is a missing output.
@@ -107,6 +110,7 @@ class Dataset:
             washout: The rows at the start of each record that only set the state. The default is a twentieth
                 of the record, from 2 to 100.
             inputs, outputs: Names for the columns. They choose the columns of a DataFrame that has them.
+            keep_readings: Keep outliers and a frozen sensor's readings, which are otherwise left out with a note.
             details: Other fields, such as `units`, `citation` and `notes`.
         """
         records, inputs, outputs = _records(u, y, as_names(inputs), as_names(outputs))
@@ -119,7 +123,7 @@ class Dataset:
         else:
             raise InputError("test must be a share of the rows, such as 0.25, or a pair (u_test, y_test).")
         details |= {"inputs": inputs, "outputs": outputs, "name": name, "sample_time": sample_time}
-        return assemble(records, ends, validation, washout, **details)
+        return assemble(records, ends, validation, washout, keep_readings, **details)
 
 
 def _segments(given: Segment | Sequence[Sequence[int]]) -> tuple[Segment, ...]:
@@ -140,16 +144,25 @@ def _records(
 
 
 def assemble(
-    records: Sequence[Record], ends: Sequence[int], validation: float, washout: int | None, **fields: Any
+    records: Sequence[Record],
+    ends: Sequence[int],
+    validation: float,
+    washout: int | None,
+    keep_readings: bool = False,
+    **fields: Any,
 ) -> Dataset:
-    """The dataset of `records` whose test rows begin at `ends`, without its constant inputs and lone spikes."""
+    """The dataset of `records` whose test rows begin at `ends`, without its constant inputs and bad readings."""
     train, validate, test = split([len(record.u) for record in records], ends, validation, washout)
     data = Dataset(tuple(records), train, validate, test, **fields)
-    records, notes = without_spikes(data.records, ends, data.outputs)
-    varying = checks.varies(with_warmups(records, train + validate)[0])
+    records = data.records
+    notes: list[str] = []
+    if not keep_readings:
+        records, notes = without_bad_readings(records, ends, data.inputs, data.outputs)
+    known = with_warmups(records, train + validate)[0]
+    varying = checks.varies(known)
+    constants = {name: float(known[0][0, i]) for i, name in enumerate(data.inputs) if not varying[i]}
     notes += [
-        f"The input {name!r} is constant in the training and validation rows, and was dropped."
-        for name in itertools.compress(data.inputs, ~varying)
+        f"The input {name!r} is constant in the training and validation rows, and was dropped." for name in constants
     ]
     if not notes:
         return data
@@ -158,5 +171,6 @@ def assemble(
         records=tuple(Record(record.u[:, varying], record.y) for record in records),
         inputs=tuple(itertools.compress(data.inputs, varying)),
         dropped=tuple(np.flatnonzero(~varying).tolist()),
+        constants=constants,
         notes=(*data.notes, *notes),
     )
