@@ -3,12 +3,13 @@
 import contextlib
 import os
 import re
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from neuroevo import registry
-from neuroevo.errors import InputError
+from neuroevo.errors import InputError, NeuroevoWarning
 from neuroevo.files import replacing
 from neuroevo.model.model import Model
 
@@ -32,6 +33,8 @@ def export(model: Model, format: str, out: str | os.PathLike[str], name: str = "
                 stack.enter_context(replacing(path)).write(content)
     except OSError as error:
         raise InputError(f"Cannot write to the folder {out}: {error.strerror}. Choose another.") from None
+    for doubt in model.doubts:
+        warnings.warn(doubt, NeuroevoWarning, stacklevel=2)
     return list(files)
 
 

@@ -15,7 +15,9 @@ from neuroevo.numerics.simd import kernel
 
 ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 DEAD_TIMES = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 160, 192)
-_REACH = ORDERS[-1] + DEAD_TIMES[-1]
+_GAPS = 16  # A run fills the gaps in this many last rows of its history itself.
+_LAGS = ORDERS[-1] + DEAD_TIMES[-1]
+_REACH = _LAGS + _GAPS
 _MAX_INPUT_TERMS = 800
 _MAX_ROWS = 20_000
 """To fit on, and to choose on. More would change little in a model of this size."""
@@ -43,6 +45,7 @@ class _Tape(NamedTuple):
 
     values: Array  # (rows, 2 + inputs): [y, 1, u], standardised, with the gaps in y filled
     rows: np.ndarray  # the positions of the segments' own rows
+    fed_back: np.ndarray  # those, and the last rows of history that were not measured
     measured: Array  # y on those rows, with its gaps
 
 
@@ -68,17 +71,18 @@ class Arx:
         """(rows,): the output's change after the input at `column` changes by `size`."""
         values = np.zeros((_REACH + rows, len(self.scale)))
         values[_REACH:, 2 + column] = size / self.scale[2 + column]
-        return self._free_run(_Tape(values, np.arange(_REACH, len(values)), np.empty(0))) * self.scale[0]
+        own = np.arange(_REACH, len(values))
+        return self._free_run(_Tape(values, own, own, np.empty(0))) * self.scale[0]
 
     def _free_run(self, tape: _Tape) -> Array:
-        _feed_back(tape.values, tape.rows, self.structure.terms(), self.weights)
+        _feed_back(tape.values, tape.fed_back, self.structure.terms(), self.weights)
         return tape.values[tape.rows, 0]
 
     def _error(self, tape: _Tape) -> float:
         return float(np.sqrt(np.nansum((self._free_run(tape) - tape.measured) ** 2)))
 
     def _tape(self, data: Dataset, segments: Sequence[Segment], fitting: bool) -> _Tape:
-        parts, own, measured = [], [], []
+        parts, own, gaps, measured = [], [], [], []
         for segment in segments:
             record = data.records[segment.record]
             at = np.maximum(np.arange(segment.start - _REACH, segment.stop), segment.first)
@@ -89,9 +93,13 @@ class Arx:
             filled = np.interp(at, seen, y[seen]) if len(seen) else np.full(len(at), self.offset[0])
             parts.append(np.column_stack([filled, np.ones(len(at)), record.u[at]]))
             own.append(np.arange(len(at)) >= _REACH)
+            gaps.append(np.isnan(y[at]) & (at >= segment.start - _GAPS) & (at > segment.first))
             measured.append((y[segment.rows] - self.offset[0]) / self.scale[0])
         values = (np.vstack(parts) - self.offset) / self.scale
-        return _Tape(values, np.flatnonzero(np.concatenate(own)), np.concatenate(measured))
+        rows = np.concatenate(own)
+        return _Tape(
+            values, np.flatnonzero(rows), np.flatnonzero(rows | np.concatenate(gaps)), np.concatenate(measured)
+        )
 
 
 @kernel
@@ -124,25 +132,36 @@ class _Regression:
         return replace(arx, structure=structure, weights=weights)
 
 
-def fit_arx(data: Dataset, output: int, refit: bool = False) -> Arx:
+def fit_arx(data: Dataset, output: int, refit: bool = False, simulated: Array | None = None) -> Arx:
     """Fit on the training rows, with the orders and dead times whose free run is best on the validation rows.
 
     With `refit`, that structure is then fitted on both. No test row is read.
+
+    Noise and gaps bias least squares, which would flatter any model beside this one. So each structure is also fitted
+    to `simulated`, a model's free run on the training rows, and the better fit counts.
     """
     blank, inputs = _standardised(data, output), len(data.inputs)
-    reach = int(np.clip(_MAX_INPUT_TERMS // inputs, 2, _REACH))
+    reach = int(np.clip(_MAX_INPUT_TERMS // inputs, 2, _LAGS))
     widest = Structure(ORDERS[-1], reach, (0,) * inputs)
-    training = _Regression(blank._tape(data, data.train, fitting=True), widest)
+    tape = blank._tape(data, sorted(data.train), fitting=True)
+    regressions = [_Regression(tape, widest)]
+    if simulated is not None:
+        tape.values[tape.rows, 0] = np.nan_to_num((simulated - blank.offset[0]) / blank.scale[0]).clip(-1e6, 1e6)
+        regressions.append(_Regression(tape, widest))
     share = min(1, _MAX_ROWS / count_rows(data.validation))
     shortened = [s._replace(stop=s.start + int(np.ceil(share * (s.stop - s.start)))) for s in data.validation]
     validation = blank._tape(data, shortened, fitting=False)
 
     @functools.cache
+    def fitted(structure: Structure) -> tuple[float, Arx]:
+        candidates = [regression.fitted(blank, structure) for regression in regressions]
+        return min(((arx._error(validation), arx) for arx in candidates), key=lambda pair: pair[0])
+
     def error(structure: Structure) -> float:
         size = structure.output_order + inputs * structure.input_order
-        if 3 * size > training.rows or structure.input_order + max(structure.dead_times) > reach:
+        if 3 * size > regressions[0].rows or structure.input_order + max(structure.dead_times) > reach:
             return np.inf
-        return training.fitted(blank, structure)._error(validation) / _GAIN ** np.log2(1 + size)
+        return fitted(structure)[0] / _GAIN ** np.log2(1 + size)
 
     grid = [Structure(n, n, (d,) * inputs) for n, d in itertools.product(ORDERS, DEAD_TIMES)]
     best = min([Structure(0, 1, (0,) * inputs), *grid], key=error)
@@ -153,7 +172,7 @@ def fit_arx(data: Dataset, output: int, refit: bool = False) -> Arx:
             best = min([best, *(best._replace(dead_times=(*now[:i], d, *now[i + 1 :])) for d in near)], key=error)
         best = min([best, *(best._replace(output_order=n) for n in (0, *ORDERS))], key=error)
         best = min([best, *(best._replace(input_order=n) for n in ORDERS)], key=error)
-    chosen = training.fitted(blank, best)
+    chosen = fitted(best)[1]
     if not refit:
         return chosen
     again = _Regression(blank._tape(data, data.train + data.validation, fitting=True), widest).fitted(blank, best)

@@ -15,6 +15,7 @@ from neuroevo.model.model import Model
 
 LEVEL = 0.9
 _MEMORY = 200_000  # Rows of history. Under measured feedback a member forgets older ones, which only cost time.
+_HELD_ROWS = 20_000  # Under held inputs, a model has little more to show after these.
 
 
 class FreeRun(NamedTuple):
@@ -56,6 +57,14 @@ def _run(model: Model, data: Dataset, segment: Segment) -> FreeRun:
         high -= simulated
     said = tuple(str(warning.message) for warning in caught if warning.category is NeuroevoWarning)
     return FreeRun(segment, record.y[segment.rows], simulated, high, said)
+
+
+def held_run(model: Model, data: Dataset, segment: Segment, held: Array) -> Array:
+    """(rows, outputs): the free run on a segment if the inputs stood at `held` (inputs,) instead."""
+    record, rows = data.records[segment.record], segment.stop - segment.start
+    history = record.u[segment.history][-_HELD_ROWS:], record.y[segment.history][-_HELD_ROWS:]
+    run = model.free_run(np.tile(held, (min(rows, _HELD_ROWS), 1)), history)[0]
+    return np.pad(run, ((0, rows - len(run)), (0, 0)), mode="edge")
 
 
 def inputs_of(data: Dataset, segments: Sequence[Segment]) -> Array:

@@ -1,133 +1,292 @@
-"""Whether to trust a model's output, in plain words."""
+"""Whether to trust a model's response to each input, in plain words. docs/report.md gives the rules."""
 
+import functools
+import itertools
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from neuroevo.analysis import doubts
 from neuroevo.analysis.arx import Arx
-from neuroevo.analysis.runs import LEVEL, FreeRun, inputs_of, judged_split
+from neuroevo.analysis.doubts import Doubt, listed
+from neuroevo.analysis.excitation import Excitation, excitation
+from neuroevo.analysis.response import ErrorModel, Response, responses_to
+from neuroevo.analysis.runs import LEVEL, FreeRun, held_run, inputs_of, judged_split
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
-from neuroevo.data.record import with_warmups
+from neuroevo.estimation.runs import estimation_records
+from neuroevo.model.model import Model
+from neuroevo.model.verdict import Gain, Grade, Verdict
+from neuroevo.text import number
 
-Grade = Literal["good", "rough", "linear", "useless", "unknown"]
+Runs = Mapping[str, Sequence[FreeRun]]
 
 MIN_ROWS = 20
 STILL_INPUT, STILL_OUTPUT = 0.02, 0.1
 """A signal is still when it moves by less than this share of what it did in the training rows."""
 TIE = 0.95
 """An error must be below this share of another to count as lower."""
-NO_FIT, GOOD_FIT, SAME_FIT = 10, 70, 0.1
-_CANNOT_TELL = "The data cannot tell"
-_MORE = "Record for longer, or end the log where its measurements end."
+NO_FIT, GOOD_FIT, EXCELLENT_FIT, SAME_FIT = 10, 70, 90, 0.1
+_HELD = 0.9  # The model's error must be below this share of its own with the inputs held.
+_MISSED = 0.3  # The share of an error that the inputs may explain, for the rest to be called a load.
+_APART, _FAR_APART, _VISIBLE = 3.0, 10.0, 0.1  # Ratios of two parts' errors, and the output's deviations that matter.
+_MOST_PARTS = 12
 _BLOCKS, _T = 10, 1.833  # Student's t at 95%, one-sided, for ten blocks.
+_CANNOT_TELL = "The data cannot tell"
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """One output's free run on rows left out, beside a linear ARX model's and those rows' mean."""
+class Judge:
+    """What the verdicts on all outputs of a model share."""
 
-    grade: Grade
-    headline: str
-    reason: str
-    split: str
-    rows: int
-    rmse: Mapping[str, float]
-    """Of the "model", the "linear" baseline and the "mean"."""
-    fit: Mapping[str, float]
-    """The same errors in percent: 100 is perfect, and 0 is the mean's."""
-    coverage: float
-    """The share of the rows within the 90% band."""
+    def __init__(self, model: Model, data: Dataset, runs: Runs) -> None:
+        self.model, self.data, self.runs, self.split = model, data, runs, judged_split(data)
+        self.records = estimation_records(data)
+        self.u, self.y = (np.vstack(signals) for signals in zip(*self.records, strict=True))
+        self.held = np.vstack([held_run(model, data, run.segment, self.u.mean(axis=0)) for run in runs[self.split]])
 
-    def __str__(self) -> str:
-        return f"{self.headline}. {self.reason}"
+    @functools.cached_property
+    def responses(self) -> list[list[Response]]:
+        """By input, and then by output."""
+        longest = max(len(u) for u, _ in self.records) // 2
+        return [responses_to(self.model, self.u, self.y, column, longest) for column in range(len(self.data.inputs))]
 
-    def to_dict(self) -> dict[str, Any]:
-        """As JSON can hold it, with None for a number that is not finite."""
-        return _finite(asdict(self))
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    def verdict(self, arx: Arx) -> Verdict:
+        """On the output that `arx` models."""
+        case = _Case(self, arx)
+        grade, headline, reason = case.decide()
+        gains = case.gains() if grade not in ("unknown", "useless") or headline.endswith(doubts.UNCERTAIN) else {}
+        figures = case.rows, case.rmse, case.fit, case.coverage
+        return Verdict(grade, headline, reason, self.split, *figures, gains, case.ranges)
 
 
-def judge(data: Dataset, runs: Mapping[str, Sequence[FreeRun]], arx: Arx) -> Verdict:
-    """The verdict on the output that `arx` models."""
-    split = judged_split(data)
-    values = np.vstack([np.hstack([run.of(arx.output) for run in runs[split]]), arx.run(data, data.splits[split])])
-    measured, simulated, margin, linear = values[:, ~np.isnan(values[0])]
-    rows, nothing = len(measured), dict.fromkeys(("model", "linear", "mean"), math.nan)
-    if not rows:
-        return Verdict("unknown", _CANNOT_TELL, _doubt(data, split, 0), split, 0, nothing, nothing, math.nan)
-    guesses = {"model": simulated, "linear": linear, "mean": measured.mean()}
-    errors = {name: np.fmin(np.abs(measured - guess), 1e100) for name, guess in guesses.items()}
-    rmse = {name: float(np.sqrt(np.mean(error**2))) for name, error in errors.items()}
-    fit = {name: 100 * (1 - error / rmse["mean"]) for name, error in rmse.items()} if np.ptp(measured) else nothing
-    coverage = float(np.mean(errors["model"] <= margin))
+class _Case:
+    """The evidence on one output. What is costly is only gathered if the decision comes to it."""
 
-    grade: Grade
-    if doubt := _doubt(data, split, rows):
-        grade, headline, reason = "unknown", _CANNOT_TELL, doubt
-    elif rmse["mean"] < STILL_OUTPUT * arx.scale[0] and not fit["model"] > NO_FIT:
-        grade, headline = "unknown", _CANNOT_TELL
-        reason = (
-            f"This output hardly moves in the {split} rows, and the model is no better than the mean there. "
-            "Test on rows in which it changes."
-        )
-    else:
-        grade, headline, reason = _compare(split, rmse, fit, _steadily_lower(errors["model"], errors["linear"]))
-    if grade in ("good", "rough", "linear") and coverage < LEVEL - 0.15:
-        reason += f" The {LEVEL:.0%} band is too narrow: it holds only {coverage:.0%} of these rows."
-    return Verdict(grade, headline, reason, split, rows, rmse, fit, coverage)
+    def __init__(self, judge: Judge, arx: Arx) -> None:
+        self.judge, self.data, self.split, self.output = judge, judge.data, judge.split, arx.output
+        self.name, self.deviation = self.data.outputs[arx.output], float(np.nanstd(judge.y[:, arx.output]))
+        known = [*judge.model.input_range.T, [np.nanmin(judge.y[:, arx.output]), np.nanmax(judge.y[:, arx.output])]]
+        names = (*self.data.inputs, self.name)
+        self.ranges = {name: (float(low), float(high)) for name, (low, high) in zip(names, known, strict=True)}
 
+        runs = judge.runs[self.split]
+        measured, simulated, margin = np.hstack([run.of(arx.output) for run in runs])
+        seen = ~np.isnan(measured)
+        guesses = {
+            "model": simulated,
+            "linear": arx.run(self.data, self.data.splits[self.split]),
+            "held": judge.held[:, arx.output],
+            "mean": _own_means(runs, measured),
+        }
+        self.rows = int(seen.sum())
+        self.errors = {name: np.fmin(np.abs(measured - guess), 1e100)[seen] for name, guess in guesses.items()}
+        self.rmse = {name: _root_mean_square(errors) for name, errors in self.errors.items()}
+        spread = self.rmse["mean"] if self.rmse["mean"] > 1e-12 * self.deviation else math.nan
+        self.fit = {name: 100 * (1 - error / spread) for name, error in self.rmse.items()}
+        self.coverage = float(np.mean(self.errors["model"] <= margin[seen])) if self.rows else math.nan
 
-def _doubt(data: Dataset, split: str, rows: int) -> str:
-    """Why the judged rows cannot show whether a model is good, if they cannot."""
-    if rows < MIN_ROWS:
-        return f"Only {rows} {split} rows have a measurement, and a verdict needs {MIN_ROWS}. {_MORE}"
-    known = np.vstack(with_warmups(data.records, data.train + data.validation)[0])
-    # A step in the last rows of a warm-up still shows in the rows that follow.
-    led = [s._replace(start=max(s.first, s.start - (s.stop - s.start) // 20)) for s in data.splits[split]]
-    if np.all(np.ptp(inputs_of(data, led), axis=0) <= STILL_INPUT * np.ptp(known, axis=0)):
-        return (
-            f"No input moves in the {split} rows, so they do not show how the system responds, whatever the "
-            "errors are. Record a log in which the inputs go up and down several times, to its end."
-        )
-    return ""
+    @functools.cached_property
+    def excitation(self) -> Excitation:
+        u, y = self.judge.u, self.judge.y[:, self.output]
+        mean, deviation = u.mean(axis=0), u.std(axis=0) + 1e-300
+        records = [
+            ((a - mean) / deviation, (b[:, self.output] - np.nanmean(y)) / self.deviation)
+            for a, b in self.judge.records
+        ]
+        return excitation(records, self.data.sample_time)
 
+    @functools.cached_property
+    def responses(self) -> list[Response]:
+        return [each[self.output] for each in self.judge.responses]
 
-def _compare(split: str, rmse: Mapping[str, float], fit: Mapping[str, float], steady: bool) -> tuple[Grade, str, str]:
-    model, linear = rmse["model"], rmse["linear"]
-    if not fit["model"] > NO_FIT:
-        advice = (
-            f"A linear model reaches a fit of {fit['linear']:.1f}%: use that, or search for longer."
-            if fit["linear"] > NO_FIT
-            else "A linear model fails too, so the data cannot tell how these inputs drive it, or whether they do. "
-            "Look for a missing input, or move the inputs more."
-        )
-        flat = f"On the {split} rows, a flat line is about as close to this output as the simulation, or closer."
+    @functools.cached_property
+    def error_model(self) -> ErrorModel:
+        runs = [run for split in self.judge.runs.values() for run in split]
+        return ErrorModel(self.data, runs, self.output, self.responses, self.excitation.coupling)
+
+    @functools.cached_property
+    def allowed(self) -> Array:
+        return doubts.tolerances(self.responses, self.judge.u.std(axis=0))
+
+    def decide(self) -> tuple[Grade, str, str]:
+        """The first rule that applies."""
+        if doubt := next(doubts.of_the_log(self.data, self.name, self.excitation), None):
+            return "unknown", *doubt
+        if reason := self._untested():
+            return "unknown", _CANNOT_TELL, reason
+        replays = self.fit["model"] > NO_FIT and self.rmse["model"] < _HELD * self.rmse["held"]
+        diverges = not all(np.abs(each.step).max() < 1e20 for each in self.responses) or self.rmse["model"] > 1e20
+        doubt = None if diverges else next(self._doubts(), None)
+        if not replays and (diverges or doubt or not self._under_load()):
+            return self._failure(doubt)
+        if diverges:
+            return "unknown", "Cannot tell where it comes to rest", "With its inputs held, the model runs away."
+        if doubt:
+            return "unknown", *doubt
+        grade, headline, reason = self._endorsement()
+        return grade, headline, " ".join([reason, *self._remarks()])
+
+    def _untested(self) -> str:
+        """Why the judged rows cannot show whether a model is good, if they cannot."""
+        if self.rows < MIN_ROWS:
+            return (
+                f"Only {self.rows} {self.split} rows have a measurement, and a verdict needs {MIN_ROWS}. "
+                "Record for longer, or end the log where its measurements end."
+            )
+        # A step in the last rows of a warm-up still shows in the rows that follow.
+        led = [s._replace(start=max(s.first, s.start - (s.stop - s.start) // 20)) for s in self.data.splits[self.split]]
+        if np.all(np.ptp(inputs_of(self.data, led), axis=0) <= STILL_INPUT * np.ptp(self.judge.u, axis=0)):
+            return (
+                f"No input moves in the {self.split} rows, so they do not show how the system responds, whatever the "
+                "errors are. Record a log in which the inputs go up and down several times, to its end."
+            )
+        if self.rmse["mean"] < STILL_OUTPUT * self.deviation and not self.fit["model"] > NO_FIT:
+            return (
+                f"This output hardly moves in the {self.split} rows, and the model is no better than each record's "
+                "mean there. Test on rows in which it changes."
+            )
+        return ""
+
+    def _doubts(self) -> Iterator[Doubt]:
+        evidence = self.excitation, self.responses, self.error_model, self.allowed, self.ranges[self.name]
+        found = list(doubts.of_the_response(self.data, self.name, *evidence))
+        # Parts that disagree also widen the intervals, unless feedback is the cause of both.
+        feedback = self.excitation.coupling.closed.any()
+        yield from (*found, *self._disagreements()) if feedback else (*self._disagreements(), *found)
+
+    def _under_load(self) -> bool:
+        """Whether the model has the inputs' effect, and what it leaves is nothing that they explain."""
+        return self.error_model.inputs_matter() and self.error_model.missed_share() < _MISSED
+
+    def _failure(self, doubt: Doubt | None) -> tuple[Grade, str, str]:
+        """For a model that beats neither a flat line nor itself with its inputs held."""
+        if doubt and self.excitation.coupling.closed.any():
+            return "unknown", *doubt
+        if self.fit["model"] > NO_FIT:
+            return (
+                "unknown",
+                "Cannot tell: the inputs explain nothing",
+                f"The model reaches a fit of {self.fit['model']:.1f}%, and {self.fit['held']:.1f}% with its inputs "
+                f"held, so it only carries on a drift or a cycle of {self.name!r}. Do not use it to foresee what a "
+                "move does. Look for a missing input, or step the inputs by more.",
+            )
+        if self.fit["linear"] > NO_FIT:
+            advice = f"A linear model reaches a fit of {self.fit['linear']:.1f}%: use that, or search for longer."
+        else:
+            advice = (
+                "A linear model fails too, so the data cannot tell how these inputs drive it, or whether they do: the "
+                "inputs explain nothing. Look for a missing input, or move the inputs more."
+            )
+        flat = f"On the {self.split} rows, a flat line is about as close to this output as the simulation, or closer."
         return "useless", "Do not use it: no better than the mean", f"{flat} {advice}"
-    reached = f"Run free on the {split} rows, the model reaches a fit of {fit['model']:.1f}%"
-    rough = "" if fit["model"] >= GOOD_FIT else " Much of the movement is left unexplained."
-    alike = abs(fit["model"] - fit["linear"]) <= SAME_FIT
-    if linear < TIE * model and not alike:
-        reason = f"{reached}, and a linear model {fit['linear']:.1f}%. Use a linear model, or search for longer."
-        return "linear", "Worse than a linear model", reason + rough
-    if model >= TIE * linear or alike:
-        reason = f"{reached}, and a linear model does about as well. The simpler one will do."
-        return "linear", "No better than a linear model", reason + rough
-    lower = f"{reached}, with {min(1 - model / linear, 0.99):.0%} less error than a linear model"
-    if not steady:
-        reason = f"{lower}. That lead holds in only a part of the rows, and may be chance."
-        return "linear", "Not clearly better than a linear model", reason + rough
-    if rough:
-        return "rough", "Rough, though better than a linear model", f"{lower}.{rough}"
-    return "good", "Good, and better than a linear model", f"{lower}."
+
+    def _endorsement(self) -> tuple[Grade, str, str]:
+        fit, model, linear = self.fit["model"], self.rmse["model"], self.rmse["linear"]
+        reached = f"Run free on the {self.split} rows, the model reaches a fit of {fit:.1f}%"
+        rough = ""
+        if fit < GOOD_FIT or model > _HELD * self.rmse["held"]:
+            if self._under_load():
+                reason = (
+                    f"{reached}. That does not make it wrong: no input explains what is left, which is then an "
+                    "unmeasured load or noise. Trust its response to a move, and not the level of a long run."
+                )
+                return "rough", "Right in its response, under a heavy load", reason
+            rough = " Much is left unexplained, and part of that is a response that the model misses."
+        alike = abs(fit - self.fit["linear"]) <= SAME_FIT
+        if linear < TIE * model and not alike:
+            reason = (
+                f"{reached}, and a linear model {self.fit['linear']:.1f}%. Use a linear model, or search for longer."
+            )
+            return "linear", "Sound, though worse than a linear model", reason + rough
+        quality = "Rough" if rough else "Excellent" if fit >= EXCELLENT_FIT else "Good"
+        members = itertools.compress(self.judge.model.members, self.judge.model.shares[:, self.output])
+        if model >= TIE * linear or alike or all(member.linear.all() for member in members):
+            return "linear", f"{quality}, and linear", f"{reached}, and a linear model is all that it takes.{rough}"
+        lower = f"{reached}, with {min(1 - model / linear, 0.99):.0%} less error than a linear model."
+        if not _steadily_lower(self.errors["model"], self.errors["linear"]):
+            reason = f"{lower} That lead holds in only a part of the rows, and may be chance."
+            return "linear", f"{quality}, and perhaps linear", reason + rough
+        if rough:
+            return "rough", "Rough, though better than a linear model", lower + rough
+        return "good", "Good, and better than a linear model", lower
+
+    @functools.cached_property
+    def _parts(self) -> list[dict[str, list[FreeRun]]]:
+        """The runs by split, and by record if there are a few."""
+        by_split = {f"the {split} rows": list(runs) for split, runs in self.judge.runs.items()}
+        by_record: dict[str, list[FreeRun]] = {}
+        for run in itertools.chain(*by_split.values()):
+            by_record.setdefault(f"record {run.segment.record + 1}", []).append(run)
+        return [by_record, by_split] if 1 < len(by_record) <= _MOST_PARTS else [by_split]
+
+    def _disagreements(self) -> Iterator[Doubt]:
+        remedy = "The plant, a sensor or the operating point differs between them. Model each alone, or find the cause."
+        for parts in self._parts:
+            strengths = {name: self.error_model.strength(runs) for name, runs in parts.items()}
+            for (first, (a, at_least, _)), (second, (b, _, at_most)) in itertools.permutations(strengths.items(), 2):
+                if at_least - at_most > doubts.TOLERANCE * max(a, 1):
+                    reason = f"The response is {a:.2f} times the model's in {first}, and {b:.2f} times in {second}."
+                    yield Doubt(f"Cannot tell: {first} and {second} disagree", f"{reason} {remedy}")
+        for headline, reason in self._unequal_errors(_FAR_APART):
+            yield Doubt(f"Cannot tell: {headline}", f"{reason} {remedy}")
+
+    def _unequal_errors(self, ratio: float) -> Iterator[Doubt]:
+        for parts in self._parts:
+            errors = {}
+            for name, runs in parts.items():
+                measured, simulated, _ = np.hstack([run.of(self.output) for run in runs])
+                if name != "the train rows" and np.isfinite(measured).sum() >= MIN_ROWS:
+                    errors[name] = _root_mean_square(np.fmin(np.abs(measured - simulated), 1e100)[~np.isnan(measured)])
+            best, *_, worst = sorted([*errors] * 2, key=errors.__getitem__) or ("", "")
+            if errors and errors[worst] > max(ratio * errors[best], _VISIBLE * self.deviation):
+                reason = f"The RMSE is {number(errors[worst])} in {worst}, and {number(errors[best])} in {best}."
+                yield Doubt(f"{best} and {worst} disagree", reason)
+
+    def _remarks(self) -> Iterator[str]:
+        """What goes with an endorsement."""
+        if self.excitation.coupling.closed.any():
+            yield "The log was taken under feedback, and moves enough to show the plant."
+        gains, units = self.gains(), self.data.units
+        if not gains:
+            yield f"{self.name!r} integrates, as far as this log shows, so a run needs a history."
+        faint = [name for name, gain in gains.items() if gain.low <= 0 <= gain.high]
+        if faint:
+            yield f"The lasting effect of {listed(faint)} is too small to tell from none."
+        yield from (reason for _, reason in itertools.islice(self._unequal_errors(_APART), 1))
+        if self.coverage < LEVEL - 0.15:
+            yield f"The {LEVEL:.0%} band is too narrow: it holds only {self.coverage:.0%} of these rows."
+        spans = [
+            f"{name!r} {number(low)} to {number(high)} {units.get(name, '')}".strip()
+            for name, (low, high) in self.ranges.items()
+        ]
+        yield (
+            f"It holds for {', '.join(spans)}."
+            if len(spans) <= 6
+            else f"It holds for {spans[-1]}, within the inputs' ranges."
+        )
+
+    def gains(self) -> dict[str, Gain]:
+        if any(
+            each.integrates and each.peak > allowed for each, allowed in zip(self.responses, self.allowed, strict=True)
+        ):
+            return {}
+        gains = {}
+        for column, (name, response) in enumerate(zip(self.data.inputs, self.responses, strict=True)):
+            low, high = doubts.interval(response, self.error_model, column)
+            gains[name] = Gain(response.gain, min(low, response.gain), max(high, response.gain))
+        return gains
+
+
+def _root_mean_square(errors: Array) -> float:
+    return float(np.sqrt(np.mean(errors**2))) if len(errors) else math.nan
+
+
+def _own_means(runs: Sequence[FreeRun], measured: Array) -> Array:
+    """For each row of the runs, the mean of its record's."""
+    records = np.repeat([run.segment.record for run in runs], [len(run.measured) for run in runs])
+    counts = np.bincount(records, ~np.isnan(measured))
+    return (np.bincount(records, np.nan_to_num(measured)) / np.maximum(counts, 1))[records]
 
 
 def _steadily_lower(errors: Array, others: Array) -> bool:

@@ -52,26 +52,28 @@ def find(records: Sequence[tuple[Array, Array]]) -> Delays:
     return tuple(delays)
 
 
-def with_copies(u: Array, delays: Delays) -> Array:
-    """`u`, and then a delayed copy for each of `delays`, which begins with zeros as `built_in`'s does."""
-    return np.column_stack([u, *(np.pad(u[:, i], (delay, 0))[: len(u)] for i, delay in delays)]) if delays else u
+def delayed(u: Array, delays: Delays) -> Array:
+    """A column for each of `delays`, which begins with zeros as `built_in`'s does."""
+    return np.column_stack([np.pad(u[:, i], (delay, 0))[: len(u)] for i, delay in delays])
 
 
 def built_in(member: Member, delays: Delays) -> Member:
-    """A member that was trained `with_copies`, as one that takes the plain inputs and delays them in linear units."""
-    if not delays:
+    """A member that was trained on `delayed` inputs, as one that delays the plain ones in linear units."""
+    if not any(delay for _, delay in delays):
         return member
-    units, inputs = member.units, member.inputs - len(delays)
+    units, inputs = member.units, 1 + max(i for i, _ in delays)
+    longest = [max(delay for j, delay in delays if j == i) for i in range(inputs)]
     # A register's units hold u(k) to u(k - delay). The weights see them a step later than the readout does.
-    firsts = units + np.cumsum([0] + [delay + 1 for _, delay in delays])
-    size, ends = firsts[-1], firsts[1:] - 1
-    plain = np.r_[:units, size : size + inputs]
+    firsts = units + np.cumsum([0] + [delay + (delay > 0) for delay in longest])
+    size = firsts[-1]
+    to_weights = [firsts[i] + delay - 1 if delay else size + i for i, delay in delays]
+    to_readout = [firsts[i] + delay if delay else size + i for i, delay in delays]
     rest = size + inputs + np.arange(1 + member.outputs)
     weights, readout = np.zeros((size, rest[-1] + 1)), np.zeros((member.outputs, rest[0] + 1))
-    weights[:units, np.r_[plain, ends - 1, rest]] = member.weights
-    readout[:, np.r_[plain, ends, rest[0]]] = member.readout
-    for first, (i, delay) in zip(firsts, delays, strict=False):
-        shift_register(weights, first, delay + 1, size + i, 1)
+    weights[:units, np.r_[:units, to_weights, rest]] = member.weights
+    readout[:, np.r_[:units, to_readout, rest[0]]] = member.readout
+    for i in range(inputs):
+        shift_register(weights, firsts[i], firsts[i + 1] - firsts[i], size + i, 1)
     added = np.ones(size - units)
     return Member(weights, np.r_[member.leak, added], np.r_[member.linear, added > 0], readout, member.clamp)
 

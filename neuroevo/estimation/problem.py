@@ -11,11 +11,14 @@ from neuroevo.arrays import Array, State
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.record import count_rows
 from neuroevo.data.scaling import Scaling
-from neuroevo.estimation import dead_time, reservoir, runs
+from neuroevo.estimation import dead_time, feedback, process, realization, reservoir, runs
+from neuroevo.estimation.noise import NoiseModel
 from neuroevo.estimation.runs import ALWAYS_TRAINED, Piece, Run
 from neuroevo.model.member import Member, from_arrays, settled, to_arrays
 from neuroevo.numerics.readout import Pseudoinverse, Ridge
 from neuroevo.numerics.simd import padded
+
+_MOST_PATHS = 30
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Scoring:
     """Weigh the outputs' errors as scaled, so that their units do not matter."""
     dead_time: bool = False
     """Look for dead time, and give the networks a delayed copy of each input that has it."""
+    causal: bool = False
+    """Let an input act within its own row only where the log shows that it does."""
     plenty: float = np.inf
     """With more estimation rows than this, the validation rows alone are scored, whatever `folds` is."""
     most_rows: float = np.inf
@@ -80,7 +85,7 @@ class Problem:
         self.scoring = scoring
         self.folds = scoring.folds_for(data)
         groups = runs.cut(data.train, data.validation, self.folds)
-        u, y = (np.concatenate(parts) for parts in zip(*_rows(data, groups), strict=True))
+        u, y = (np.concatenate(parts) for parts in zip(*runs.rows_of(data, groups), strict=True))
         self.input_scaling, self.output_scaling = scoring.scaling(u), scoring.scaling(y)
         self.input_range = np.array([u.min(axis=0), u.max(axis=0)])
         low, high = self.output_scaling.apply(np.array([np.nanmin(y, axis=0), np.nanmax(y, axis=0)]))
@@ -89,10 +94,15 @@ class Problem:
         self.thinned = share < 0.8
         if self.thinned:
             groups = runs.cut(runs.thinned(data.train, share), runs.thinned(data.validation, share), self.folds)
-        scaled = [(self.input_scaling.apply(u), self.output_scaling.apply(y)) for u, y in _rows(data, groups)]
-        self.delays = dead_time.find(scaled) if scoring.dead_time else ()
-        self.inputs, self.outputs = len(data.inputs) + len(self.delays), len(data.outputs)
-        self.settle = scoring.settle + max((delay for _, delay in self.delays), default=0)
+        scaled = [(self.input_scaling.apply(u), self.output_scaling.apply(y)) for u, y in runs.rows_of(data, groups)]
+        self.outputs = len(data.outputs)
+        outputs = range(self.outputs if scoring.causal else 0)
+        couplings = [feedback.coupling([(u, y[:, i]) for u, y in scaled]) for i in outputs]
+        self.echo = np.array([np.max(each.echo * each.closed) for each in couplings] or np.zeros(self.outputs))
+        """(outputs,): under feedback, the largest share of an input that only answers what disturbs each output."""
+        self.delays = self._delays(scaled, couplings)
+        self.inputs = len(self.delays)
+        self.settle = scoring.settle + max(delay for _, delay in self.delays)
         self.runs = tuple(self._run(*rows, pieces) for rows, pieces in zip(scaled, groups.values(), strict=True))
         self.scored = [(run, piece) for run in self.runs for piece in run.pieces if piece.fold != ALWAYS_TRAINED]
         self.targets = np.concatenate([run.y[piece.start : piece.stop] for run, piece in self.scored])
@@ -109,8 +119,17 @@ class Problem:
         span = self.output_scaling.span
         self._weights = (np.full_like(span, span.mean()) if scoring.balanced else span) / self.outputs
 
+    def _delays(self, scaled: list[tuple[Array, Array]], couplings: list[feedback.Coupling]) -> dead_time.Delays:
+        """The columns that the networks see: each input, as early as it may act, and then the copies with dead time."""
+        direct = feedback.direct_inputs(couplings) if couplings else np.ones(self.input_range.shape[1], bool)
+        earliest = tuple((i, 0 if at_once else 1) for i, at_once in enumerate(direct))
+        if not self.scoring.dead_time:
+            return earliest
+        found = dead_time.find([(dead_time.delayed(u, earliest), y) for u, y in scaled])
+        return earliest + tuple((i, earliest[i][1] + delay) for i, delay in found)
+
     def _run(self, u: Array, y: Array, pieces: list[Piece]) -> Run:
-        u, y = dead_time.with_copies(settled(u, self.settle), self.delays), settled(y, self.settle)
+        u, y = dead_time.delayed(settled(u, self.settle), self.delays), settled(y, self.settle)
         moved = tuple(p._replace(start=p.start + self.settle, stop=p.stop + self.settle) for p in pieces)
         return Run(u, y, runs.held(y), moved)
 
@@ -121,6 +140,18 @@ class Problem:
     def mean_squares(self, held_out: Array) -> Array:
         """(outputs,): the scaled mean squared error of a run over `targets`, without the missing ones."""
         return np.fmax((held_out - self.targets) ** 2, 0.0).sum(axis=0) / self._counts
+
+    def variances(self, held_out: Array) -> Array:
+        """(2, outputs): of a run's errors about each piece's mean, and of what a noise model leaves of those."""
+        edges = np.cumsum([piece.stop - piece.start for _, piece in self.scored])[:-1]
+        sums = np.full((2, self.outputs), 1e-20)
+        for piece in np.split((held_out - self.targets).clip(-1e6, 1e6), edges):
+            for output, column in enumerate(piece.T):
+                errors = column[~np.isnan(column)]
+                if len(errors):
+                    errors -= errors.mean()
+                    sums[:, output] += errors @ errors, len(errors) * NoiseModel(errors).variance
+        return sums / self._counts
 
     def error(self, held_out: Array) -> float:
         """The RMSE of a run over `targets`, in data units and averaged over the outputs (eq. 75)."""
@@ -136,6 +167,24 @@ class Problem:
         sums, starts = self._observe(member)
         trained = self._fitted(member, sums, without=None)
         return Selection((trained,), np.ones((1, self.outputs)), self._held_out(member, sums, starts))
+
+    def process_model(self) -> Selection | None:
+        """Low-order lags with dead time, fitted under a noise model. None if there are too many signals for that."""
+        inputs = self.input_range.shape[1]
+        if inputs * self.outputs > _MOST_PATHS:
+            return None
+
+        def records(output: int, without: int | None) -> process.Records:
+            return runs.training_records(self.runs, self.settle, inputs, output, without)
+
+        def member(processes: list[process.Process]) -> Member:
+            return realization.member_of(processes, self.inputs, self.clamp)
+
+        trained = [process.fit_process(records(i, None if self.folds > 1 else 0)) for i in range(self.outputs)]
+        by_fold = [
+            [process.refitted(each, records(i, fold)) for i, each in enumerate(trained)] for fold in range(self.folds)
+        ]
+        return Selection((member(trained),), np.ones((1, self.outputs)), self.free_run(list(map(member, by_fold))))
 
     def free_run(self, members: Sequence[Member]) -> Array:
         """The run over `targets` of trained members, one for each fold, each from the measured rows before a piece."""
@@ -183,8 +232,3 @@ class Problem:
 
 def _solver(member: Member) -> Pseudoinverse | Ridge:
     return Pseudoinverse() if member.ridge is None else Ridge(member.ridge)
-
-
-def _rows(data: Dataset, groups: Mapping[tuple[int, int], list[Piece]]) -> list[tuple[Array, Array]]:
-    spans = [(data.records[r], slice(first, first + pieces[-1].stop)) for (r, first), pieces in groups.items()]
-    return [(record.u[rows], record.y[rows]) for record, rows in spans]

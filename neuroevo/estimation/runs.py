@@ -2,17 +2,19 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from neuroevo.arrays import Array
+from neuroevo.data.dataset import Dataset
 from neuroevo.data.record import Segment, count_rows
 
 ALWAYS_TRAINED = -1
 _BLOCKS, _BLOCK_WARMUP = 10, 1_000
+_MOST_ROWS, _MOST_RECORDS = 30_000, 30  # More would change little in a model of a few parameters.
 
 
 class Piece(NamedTuple):
@@ -42,6 +44,35 @@ def held(y: Array) -> Array:
         return y
     source = np.maximum.accumulate(np.where(seen, np.arange(len(y))[:, None], seen.argmax(axis=0)), axis=0)
     return np.nan_to_num(np.take_along_axis(y, source, axis=0))
+
+
+def estimation_records(data: Dataset) -> list[tuple[Array, Array]]:
+    """The inputs and the outputs of each unbroken run of training and validation rows, with its warm-up."""
+    return rows_of(data, cut(data.train, data.validation, 1))
+
+
+def rows_of(data: Dataset, groups: Mapping[tuple[int, int], list[Piece]]) -> list[tuple[Array, Array]]:
+    """The inputs and the outputs of each run that `cut` gives."""
+    spans = [(data.records[r], slice(first, first + pieces[-1].stop)) for (r, first), pieces in groups.items()]
+    return [(record.u[rows], record.y[rows]) for record, rows in spans]
+
+
+def training_records(
+    runs: Sequence[Run], settle: int, inputs: int, output: int, without: int | None
+) -> list[tuple[Array, Array]]:
+    """The longest runs' first `inputs` columns, and one output that is NaN in a warm-up and in the fold `without`."""
+    records, room = [], _MOST_ROWS
+    for run in sorted(runs, key=lambda run: -len(run.u))[:_MOST_RECORDS]:
+        y = np.full(len(run.y), np.nan)
+        for piece in run.pieces:
+            if piece.fold != without:
+                y[piece.start : piece.stop] = run.y[piece.start : piece.stop, output]
+        measured = np.flatnonzero(~np.isnan(y))[:room]
+        if len(measured):
+            rows = slice(max(settle, measured[0] - _MOST_ROWS), measured[-1] + 1)
+            records.append((run.u[rows, :inputs], y[rows]))
+            room -= len(measured)
+    return records
 
 
 def thinned(segments: Sequence[Segment], share: float) -> list[Segment]:

@@ -51,7 +51,8 @@ class StateSpace:
     def normal_equations(self, u: Array, fed: Array, y: Array, counts: Array, whitening: float) -> Array:
         """[J, e]' [J, e], where e is how far `run` falls short of `y`, and J its derivative by `weights`.
 
-        Each e(k) and J(k) first lose `whitening` times those of the row before, and then count `counts` times.
+        Each e(k) and J(k) first lose `whitening` times those of the row before, if that row counts. Then they count
+        `counts` times.
         """
         size = self.hidden.size + self.system.size + self.gain.size + 1
         gram = padded(-(-size // LANES) * LANES, size)
@@ -164,8 +165,9 @@ def _run(
                 new[order + i, error] = y[k, i] - predicted[k, i]
                 if counts[k, i] > 0:
                     scale = np.sqrt(counts[k, i])
+                    carried = whitening if k and counts[k - 1, i] > 0 else 0.0
                     for j in range(0, width, LANES):
-                        row = load(new, order + i, j) - whitening * load(old, order + i, j)
+                        row = load(new, order + i, j) - carried * load(old, order + i, j)
                         store(jacobian, filled, j, scale * row)
                     filled += 1
             if filled >= _BLOCK or k == len(u) - 1:

@@ -84,7 +84,7 @@ def _auto_defaults(data: Dataset) -> dict[str, Any]:
 THESIS = Recipe("thesis", 1, Scoring(scaling.unit_range), _thesis_space, _thesis_defaults)
 AUTO = Recipe(
     "auto",
-    1,
+    2,
     Scoring(
         scaling.standard,
         folds=4,
@@ -92,6 +92,7 @@ AUTO = Recipe(
         settle=120,
         balanced=True,
         dead_time=True,
+        causal=True,
         plenty=30_000,
         most_rows=120_000,
     ),

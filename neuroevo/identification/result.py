@@ -23,8 +23,10 @@ from neuroevo.files import replacing
 from neuroevo.identification.settings import OPTIONS, Settings
 from neuroevo.model.bands import residual_quantiles
 from neuroevo.model.model import Model
+from neuroevo.model.prediction import load_rate, misses
+from neuroevo.model.verdict import Verdict
 
-_DRAWN = 8
+_DRAWN = 5
 """The outputs, and the inputs, that get figures unless others are asked for."""
 
 
@@ -32,7 +34,7 @@ _DRAWN = 8
 class Result:
     """The model, its scores, and the studies that found it."""
 
-    model: Model
+    _model: Model
     data: Dataset
     settings: Settings
     hyperparameters: dict[str, Any]
@@ -42,9 +44,14 @@ class Result:
     """The free run on the validation rows, end to end, by members that were not trained on them."""
 
     @functools.cached_property
+    def model(self) -> Model:
+        """The simulator, with its verdicts."""
+        return replace(self._model, verdicts=self.verdicts)
+
+    @functools.cached_property
     def runs(self) -> dict[str, list[FreeRun]]:
         """The free runs behind `scores`, by split."""
-        return free_runs(self.model, self.data, self.held_out)
+        return free_runs(self._model, self.data, self.held_out)
 
     @functools.cached_property
     def scores(self) -> dict[str, Scores]:
@@ -60,12 +67,14 @@ class Result:
     def baselines(self) -> dict[str, Arx]:
         """For each output, a linear ARX model that was fitted on the same rows as the model."""
         refit = self._refitted and bool(self.data.test)  # Without a test, it is judged on the validation rows.
-        return {name: fit_arx(self.data, i, refit) for i, name in enumerate(self.data.outputs)}
+        simulated = np.vstack([run.simulated for run in self.runs["train"]])
+        return {name: fit_arx(self.data, i, refit, simulated[:, i]) for i, name in enumerate(self.data.outputs)}
 
     @functools.cached_property
-    def verdicts(self) -> dict[str, verdict.Verdict]:
+    def verdicts(self) -> dict[str, Verdict]:
         """For each output, whether to trust the model."""
-        return {name: verdict.judge(self.data, self.runs, arx) for name, arx in self.baselines.items()}
+        judge = verdict.Judge(self._model, self.data, self.runs)
+        return {name: judge.verdict(arx) for name, arx in self.baselines.items()}
 
     @property
     def cautions(self) -> list[str]:
@@ -73,7 +82,7 @@ class Result:
         return verdict.cautions(self.data, self.runs)
 
     def figures(self, outputs: Names = None, inputs: Names = None) -> plots.Figures:
-        """The report's figures, by keys such as ("step", "Q1", "T1"). By default, of the first eight columns."""
+        """The report's figures, by keys such as ("step", "Q1", "T1"). By default, of the first five columns."""
         baselines = [self.baselines[self.data.outputs[i]] for i in _positions(outputs, self.data.outputs)]
         drawn = plots.figures(self.data, self.model, self.runs, baselines, _positions(inputs, self.data.inputs))
         for name, study in {"stage 1": self.stage1, "stage 2": self.stage2}.items():
@@ -154,8 +163,18 @@ def model_of(selection: Selection, problem: Problem, data: Dataset) -> Model:
         dict(data.units),
         data.dropped,
         residual_quantiles((selection.held_out - problem.targets) * problem.output_scaling.span),
+        load_rate=_load_rates(selection, problem),
+        constants=dict(data.constants),
     )
     return replace(model, usual_spread=_usual_spread(model, data)) if len(model.members) > 1 else model
+
+
+def _load_rates(selection: Selection, problem: Problem) -> Array:
+    missed, most = [], problem.settle + 1 + 10_000 // len(problem.runs)
+    for run in problem.runs:
+        each = [misses(member, member.zero_state(), run.u[:most], run.y[:most]) for member in selection.members]
+        missed.append(np.einsum("mo,mro->ro", selection.shares, each)[run.pieces[0].start :].clip(-1e6, 1e6))
+    return np.array([load_rate([each[:, output] for each in missed]) for output in range(problem.outputs)])
 
 
 def _usual_spread(model: Model, data: Dataset) -> Array:

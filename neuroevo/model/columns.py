@@ -1,18 +1,21 @@
 """A user's arrays and tables as a model's columns, in the one layout that the kernels are compiled for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.data.names import match_columns
+from neuroevo.data.names import find_column, match_columns
 from neuroevo.data.signals import as_matrix
+from neuroevo.data.units import in_units
 from neuroevo.errors import InputError
 
 
-def matrix_of(values: Any, names: Sequence[str], what: str, dropped: tuple[int, ...] = ()) -> Array:
-    """`values` as (rows, names). A DataFrame's columns are matched by name.
+def matrix_of(
+    values: Any, names: Sequence[str], what: str, dropped: tuple[int, ...] = (), units: Mapping[str, str] = {}
+) -> Array:
+    """`values` as (rows, names). A DataFrame's columns are matched by name, and brought to the `units` of those.
 
     An array may still hold the constant columns at the positions `dropped`.
     """
@@ -20,6 +23,7 @@ def matrix_of(values: Any, names: Sequence[str], what: str, dropped: tuple[int, 
         positions = list(values.columns) == list(range(values.shape[1]))
         if not positions or all(name in map(str, values.columns) for name in names):
             values = values.iloc[:, match_columns(values.columns, names)]
+            return in_units(as_matrix(values, what), values.columns, names, units)
     matrix = as_matrix(values, what)
     if dropped and matrix.shape[1] == len(names) + len(dropped):
         matrix = np.ascontiguousarray(np.delete(matrix, dropped, axis=1))
@@ -45,6 +49,22 @@ def rows_of(values: Any, names: Sequence[str], what: str, dropped: tuple[int, ..
         if type(values) is np.ndarray and values.dtype.kind in "fiu" and values.shape[1:] == (len(names),):
             return values.astype(float, copy=False)
     return matrix_of(values, names, what, dropped)
+
+
+def moved(values: Any, constants: Mapping[str, float], dropped: tuple[int, ...], inputs: int) -> list[str]:
+    """The `constants` that `values` holds, by name or at the positions `dropped`, with another value."""
+    if not constants:
+        return []
+    if hasattr(values, "columns"):
+        labels = [str(label) for label in values.columns]
+        found = {name: find_column(name, labels) for name in constants}
+        columns = {name: as_matrix(values.iloc[:, i], name) for name, i in found.items() if i is not None}
+    else:
+        matrix = as_matrix(values, "u")
+        columns = dict(zip(constants, matrix.T[list(dropped)], strict=True)) if matrix.shape[1] > inputs else {}
+    return [
+        name for name, each in columns.items() if np.any(np.abs(each - constants[name]) > 1e-9 * abs(constants[name]))
+    ]
 
 
 def table_like(source: Any, values: Array, names: Sequence[str]) -> Any:

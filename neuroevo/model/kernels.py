@@ -163,29 +163,66 @@ def run(packed: Array, units: int, state: Array, u: Array, y: Array, rows: Array
     copy_row(states, 0, state, 0, 1.0)
 
 
+@brief
+def states_for(stack: Array, outputs: int, batch: int) -> Array:
+    """Zeros (batch, members, width + loads): each member's row, and then its estimate of each output's load."""
+    width = stack.shape[2] + -(-outputs // LANES) * LANES
+    return zeros(batch * len(stack), width).reshape(batch, len(stack), width)
+
+
 @kernel
 def step(
     stack: Array, units: np.ndarray, shares: Array, scaling: Array, states: Array, u: Array, disturbance: Array
 ) -> Array:
-    """One step of a whole model, in place, for a batch of states (batch, members, width). Returns (batch, outputs).
+    """One step of a whole model, in place, for a batch of `states_for` it. Returns (batch, outputs).
 
     `u` (1 or batch, inputs), `disturbance` (0 or batch, outputs) and the result are in data units. `scaling` holds
     the offsets and the spans of the inputs and then the outputs.
     """
     batch, inputs, outputs = len(states), u.shape[1], shares.shape[1]
     scaled, free = np.empty((batch, inputs)), np.full((batch, outputs), np.nan)
-    y, sums = np.empty((batch, outputs)), zeros(batch, states.shape[2])
+    width = stack.shape[2]
+    y, sums = np.empty((batch, outputs)), zeros(batch, width)
     for b in range(batch):
         for i in range(inputs):
             scaled[b, i] = (u[b % len(u), i] - scaling[0, i]) / scaling[1, i]
         for i in range(outputs):
             y[b, i] = scaling[0, inputs + i]
     for m in range(len(stack)):
-        _advance(stack[m], units[m], states[:, m], sums, scaled[::1], free[::1], False)
+        _advance(stack[m], units[m], states[:, m, :width], sums, scaled[::1], free[::1], False)
         fed = units[m] + inputs + 1
         for b in range(batch):
             for i in range(outputs):
+                states[b, m, fed + i] += states[b, m, width + i]
                 if len(disturbance):
                     states[b, m, fed + i] += disturbance[b, i] / scaling[1, inputs + i]
                 y[b, i] += shares[m, i] * scaling[1, inputs + i] * states[b, m, fed + i]
     return y
+
+
+@brief
+def observe(width: int, units: np.ndarray, scaling: Array, rate: Array, state: Array, y: Array) -> None:
+    """Put the measured `y` (outputs,) in place of each member's own in `state`, and update its loads. Skip NaN."""
+    inputs = scaling.shape[1] - len(y)
+    for i in range(len(y)):
+        if not np.isnan(y[i]):
+            measured = (y[i] - scaling[0, inputs + i]) / scaling[1, inputs + i]
+            for m in range(len(units)):
+                fed = units[m] + inputs + 1 + i
+                state[m, width + i] += rate[i] * (measured - state[m, fed])
+                state[m, fed] = measured
+
+
+@kernel
+def track(
+    stack: Array, units: np.ndarray, shares: Array, scaling: Array, rate: Array, state: Array, u: Array, y: Array
+) -> Array:
+    """`step` and `observe` each row, from and into `state` (a batch of one). Returns the state after each."""
+    states = states_for(stack, y.shape[1], len(u))
+    no_disturbance = np.empty((0, y.shape[1]))
+    for k in range(len(u)):
+        step(stack, units, shares, scaling, state, u[k : k + 1], no_disturbance)
+        observe(stack.shape[2], units, scaling, rate, state[0], y[k])
+        for m in range(len(stack)):
+            copy_row(state[0], m, states[k], m, 1.0)
+    return states

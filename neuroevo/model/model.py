@@ -15,10 +15,11 @@ from neuroevo.data.scaling import Scaling
 from neuroevo.errors import InputError, NeuroevoWarning, whole_number
 from neuroevo.model import kernels
 from neuroevo.model.bands import LEVELS, Bands, half_width, normal_quantiles
-from neuroevo.model.columns import matrix_of, rows_of, table_like
+from neuroevo.model.columns import matrix_of, moved, rows_of, table_like
 from neuroevo.model.member import Member, settled
 from neuroevo.model.prediction import ahead
 from neuroevo.model.stepping import ModelStepper
+from neuroevo.model.verdict import Verdict
 from neuroevo.numerics.simd import zeros
 
 _LONG = 50_000  # rows
@@ -47,13 +48,20 @@ class Model:
     """(LEVELS, outputs): of the absolute residuals on rows left out. By default, those of normal ones."""
     usual_spread: Array = field(default_factory=lambda: np.empty(0))
     """(outputs,): the root mean square of `spread` on the training rows. By default, zero."""
+    load_rate: Array = field(default_factory=lambda: np.empty(0))
+    """(outputs,): how fast `predict` and `observe` follow an unmeasured load. By default, they do not."""
+    constants: Mapping[str, float] = field(default_factory=dict)
+    """The values at which the `dropped` inputs stood, by name."""
+    verdicts: Mapping[str, Verdict] = field(default_factory=dict)
+    """By output. A model that was stored in format 1 has none."""
 
     def __post_init__(self) -> None:
         inputs, outputs = len(self.inputs), len(self.outputs)
         if not np.size(self.residual_quantiles):
             object.__setattr__(self, "residual_quantiles", normal_quantiles(self.residual_scale))
-        if not np.size(self.usual_spread):
-            object.__setattr__(self, "usual_spread", np.zeros(outputs))
+        for name in ("usual_spread", "load_rate"):
+            if not np.size(getattr(self, name)):
+                object.__setattr__(self, name, np.zeros(outputs))
         # The kernels check no bounds, so nothing misshapen may reach them.
         if {(member.inputs, member.outputs) for member in self.members} != {(inputs, outputs)}:
             raise ValueError(f"a model needs members, each with {inputs} input(s) and {outputs} output(s)")
@@ -63,6 +71,7 @@ class Model:
             "residual_scale": (outputs,),
             "residual_quantiles": (len(LEVELS), outputs),
             "usual_spread": (outputs,),
+            "load_rate": (outputs,),
         }.items():
             object.__setattr__(self, name, np.array(getattr(self, name), float, order="C"))
             if getattr(self, name).shape != shape:
@@ -103,7 +112,7 @@ class Model:
         inputs, measured = self.measured(u, y, "record")
         scaled = self.input_scaling.apply(inputs), self.output_scaling.apply(measured)
         starts, work = self._starts(history, inputs[:1]), len(inputs) * steps
-        runs = self._each(lambda member, state: ahead(member, state, *scaled, steps), starts, work)
+        runs = self._each(lambda member, state: ahead(member, self.load_rate, state, *scaled, steps), starts, work)
         predicted, _, clamped = self._average(runs)
         self.warn_of_limits(inputs, clamped, from_rest=history is None)
         return self.like(u, predicted)
@@ -116,6 +125,21 @@ class Model:
         """`simulate` without its warnings: the outputs, and how many rows of each are at a clamp."""
         y, _, clamped = self._average(self._free_runs(self.input_matrix(u), history))
         return y, clamped
+
+    def rests(self, u0: Array) -> Array:
+        """(members, outputs): where each member comes to rest under `u0` (inputs,)."""
+        states = zip(self.members, self._starts(None, u0[None]), strict=True)
+        return self.output_scaling.undo(np.array([state[0, member.fed_back] for member, state in states]))
+
+    def runner(self, u0: Array) -> Callable[[Array], Array]:
+        """A function that runs on from the rest under `u0` (inputs,), a block of input rows with each call."""
+        states = self._starts(None, u0[None])
+
+        def run_on(u: Array) -> Array:
+            scaled = self.input_scaling.apply(u)
+            return self._average(self._each(lambda member, state: member.run(state, scaled), states, len(u)))[0]
+
+        return run_on
 
     def spread(self, u: Any, history: History | None = None) -> Array:
         """(rows, outputs): the standard deviation of the members' free runs, weighted by their shares."""
@@ -147,8 +171,13 @@ class Model:
         spread = np.sqrt(np.maximum(squares - mean**2, 0)) * np.abs(self.output_scaling.span)
         return self.output_scaling.undo(mean), spread, np.sum(at_clamp > 0.1, axis=0)
 
+    @property
+    def doubts(self) -> list[str]:
+        """The verdicts that do not endorse the model, as sentences."""
+        return [f"The verdict on {name!r}: {each}" for name, each in self.verdicts.items() if not each.endorses]
+
     def warn_of_limits(self, u: Array, clamped: Array, from_rest: bool = False) -> None:
-        """Say where a run left the ground that the model was trained on."""
+        """Repeat the verdicts' doubts, and say where a run left the ground that the model was trained on."""
         low, high = self.input_range
         margin = 0.05 * (high - low)  # Fresh samples of one signal stray a little past its recorded extremes.
         outside = np.sum((u < low - margin) | (u > high + margin), axis=0)
@@ -166,14 +195,14 @@ class Model:
             "Without a history, its level at the start is a guess."
             for i in (np.flatnonzero(self.restless) if from_rest else ())
         ]
-        for message in messages:
+        for message in (*self.doubts, *messages):
             warnings.warn(message, NeuroevoWarning, stacklevel=3)
 
     def initial_state(self, history: History | None = None, u0: Any = None) -> Array:
         """The state after `history`, or else at rest under the input `u0` (by default mid-range)."""
         u0 = self.input_range.mean(axis=0) if u0 is None else u0
         first = self.input_matrix(rows_of(u0, self.inputs, "u0", self.dropped)[:1], "u0")
-        state = np.zeros((len(self.members), self._stack.shape[2]))
+        state = kernels.states_for(self._stack, len(self.outputs), 1)[0]
         for row, start in zip(state, self._starts(history, first), strict=True):
             row[: start.shape[1]] = start[0]
         return state
@@ -188,7 +217,7 @@ class Model:
         outputs = len(self.outputs)
         rows = rows_of(u, self.inputs, "u", self.dropped)
         noise = np.empty((0, outputs)) if disturbance is None else rows_of(disturbance, self.outputs, "disturbance")
-        if states.shape[1:] != self._stack.shape[::2] or not np.isfinite(states).all():
+        if states.shape[1:] != self._state_shape or not np.isfinite(states).all():
             raise InputError("This state is not one of this model's. Get one from its initial_state().")
         if len(rows) not in (1, len(states)) or not np.isfinite(rows).all():
             raise InputError(f"u must hold a finite number for each of {list(self.inputs)}, and is {u!r}.")
@@ -215,7 +244,14 @@ class Model:
 
     def input_matrix(self, u: Any, what: str = "u") -> Array:
         """`u` as finite floats (rows, inputs). A DataFrame's columns are matched by name."""
-        matrix = matrix_of(u, self.inputs, what, self.dropped)
+        matrix = matrix_of(u, self.inputs, what, self.dropped, self.units)
+        for name in moved(u, self.constants, self.dropped, len(self.inputs)):
+            warnings.warn(
+                f"The input {name!r} stood at {self.constants[name]:.6g} in the training rows, and does not in {what}. "
+                "The model knows nothing of its effect, and runs as if it still stood there.",
+                NeuroevoWarning,
+                stacklevel=3,
+            )
         if not np.isfinite(matrix).all():
             row, column = np.argwhere(~np.isfinite(matrix))[0]
             raise InputError(
@@ -226,7 +262,7 @@ class Model:
 
     def measured(self, u: Any, y: Any, what: str = "history") -> tuple[Array, Array]:
         """Inputs and the outputs measured with them, as matrices of one length."""
-        u, y = self.input_matrix(u, f"the {what}'s u"), matrix_of(y, self.outputs, f"the {what}'s y")
+        u, y = self.input_matrix(u, f"the {what}'s u"), matrix_of(y, self.outputs, f"the {what}'s y", units=self.units)
         if len(u) != len(y) or np.isinf(y).any():
             raise InputError(
                 f"The {what} has {len(u):,} rows of inputs and {len(y):,} of outputs. "
@@ -260,6 +296,10 @@ class Model:
         held = self.input_scaling.apply(np.array([[0.7, 0.3], [0.3, 0.7]]) @ self.input_range)
         moving = [[member.rest(u[None], self.settle)[1] > 0.5 for member in self.members] for u in held]
         return np.sum(self.shares * np.array(moving), axis=1).max(axis=0) > 0.5
+
+    @functools.cached_property
+    def _state_shape(self) -> tuple[int, ...]:
+        return kernels.states_for(self._stack, len(self.outputs), 0).shape[1:]
 
     @functools.cached_property
     def _stack(self) -> Array:

@@ -16,10 +16,11 @@ from neuroevo.errors import InputError
 from neuroevo.files import replacing
 from neuroevo.model import member
 from neuroevo.model.model import Model
+from neuroevo.model.verdict import Verdict
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 2**31
-_ARRAYS = ("shares", "input_range", "residual_scale", "residual_quantiles", "usual_spread")
+_ARRAYS = ("shares", "input_range", "residual_scale", "residual_quantiles", "usual_spread", "load_rate")
 _MAX_SETTLE = 1_000_000
 # The fields that are stored as JSON, and what each may be.
 _DETAILS: dict[str, Callable[[Any], bool]] = {
@@ -30,6 +31,8 @@ _DETAILS: dict[str, Callable[[Any], bool]] = {
     "time": lambda value: isinstance(value, str | None),
     "units": lambda value: isinstance(value, dict) and _list_of(str, list(value.values())),
     "dropped": lambda value: _list_of(int, value),
+    "constants": lambda value: isinstance(value, dict) and _list_of(float, list(value.values())),
+    "verdicts": lambda value: isinstance(value, dict),
 }
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -62,6 +65,8 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def _jsonable(value: Any) -> Any:
+    if isinstance(value, Verdict):
+        return value.to_dict()
     return value.item() if isinstance(value, np.generic) else dict(value)
 
 
@@ -92,12 +97,18 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 def _model(stored: State) -> Model:
     details = json.loads(str(stored.pop("details")))
+    if stored["neuroevo_model_format"] == 1:
+        details |= {"constants": {}, "verdicts": {}}
+        stored["load_rate"] = np.zeros_like(stored["usual_spread"])
     for name, allowed in _DETAILS.items():
         if not allowed(details[name]):
             raise ValueError(f"its {name} cannot be {details[name]!r}")
     dropped = details["dropped"]
     if len(set(dropped) & set(range(len(details["inputs"]) + len(dropped)))) != len(dropped):
         raise ValueError(f"its dropped inputs cannot be {dropped}")
+    if len(details["constants"]) not in (0, len(dropped)):
+        raise ValueError("its constants are not its dropped inputs")
+    details["verdicts"] = {name: Verdict.from_dict(each) for name, each in details["verdicts"].items()}
     arrays = {name: _numbers(name, values) for name, values in stored.items()}
     if not all(arrays[name].size for name in _ARRAYS):
         raise ValueError("one of its arrays is empty")

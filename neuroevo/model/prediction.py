@@ -1,4 +1,15 @@
-"""Predict a fixed number of steps past the last measured output."""
+"""Predict a fixed number of steps past the last measured output.
+
+A member that is fed measured outputs still misses them by a constant after an unmeasured load has changed. So it
+keeps a running mean of what it misses them by, and adds that to every later output before feeding it back:
+
+    load(k+1) = load(k) + rate (measured(k) - predicted(k))
+
+Once the plant is at rest, the prediction is then exact at every horizon, also for an integrator. This is the
+disturbance model of offset-free predictive control (Pannocchia and Rawlings, 2003).
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -7,12 +18,13 @@ from neuroevo.model import kernels
 from neuroevo.model.member import Member
 
 _BATCH = 240  # runs whose states stay in cache together
+_RATES = np.array([0.02, 0.04, 0.08, 0.15, 0.3, 0.5, 0.75, 1.0])  # Even the least follows a load within 200 rows.
 
 
-def ahead(member: Member, state: Array, u: Array, y: Array, steps: int) -> Array:
+def ahead(member: Member, rate: Array, state: Array, u: Array, y: Array, steps: int) -> Array:
     """(rows, outputs), scaled: row t is the free run from the state that has seen `y` up to row t - steps.
 
-    `state` is the one before the first row, and is overwritten.
+    `state` is the one before the first row.
     """
     predicted = np.empty_like(y)
     predicted[:steps] = member.run(state.copy(), u[:steps])
@@ -20,11 +32,32 @@ def ahead(member: Member, state: Array, u: Array, y: Array, steps: int) -> Array
     unscaled = np.array([np.zeros(columns), np.ones(columns)])
     alone = member.packed[None], np.array([member.units]), np.ones((1, member.outputs)), unscaled
     no_disturbance = np.empty((0, member.outputs))
-    for rows, states in member.blocks(state, u[:-steps], y[:-steps]):
-        for start in range(0, len(states), _BATCH):
-            batch = states[start : start + _BATCH, None].copy()
-            for first in range(rows.start + start + 1, rows.start + start + 1 + steps):
-                reached = slice(first, first + len(batch))
-                outputs = kernels.step(*alone, batch, u[reached], no_disturbance)
-            predicted[reached] = outputs
+    present = kernels.states_for(alone[0], member.outputs, 1)
+    present[0, 0, : state.shape[1]] = state[0]
+    for start in range(0, len(u) - steps, _BATCH):
+        rows = slice(start, min(start + _BATCH, len(u) - steps))
+        batch = kernels.track(*alone, rate, present, u[rows], y[rows])
+        for later in range(1, steps + 1):
+            reached = slice(rows.start + later, rows.stop + later)
+            outputs = kernels.step(*alone, batch, u[reached], no_disturbance)
+        predicted[reached] = outputs
     return predicted
+
+
+def misses(member: Member, state: Array, u: Array, y: Array) -> Array:
+    """(rows, outputs), scaled: how far `y` lies from what a member foretells that is fed each reading in turn."""
+    found = np.empty_like(y)
+    for rows, states in member.blocks(state, u, y):
+        found[rows] = y[rows] - np.clip(states[:, : member.readout.shape[1]] @ member.readout.T, *member.clamp)
+    return found
+
+
+def load_rate(missed: Sequence[Array]) -> float:
+    """The rate that best foretells one output's `misses`, given for each record as (rows,) with NaN in the gaps."""
+    from scipy.signal import lfilter  # Loading a model need not wait for this import.
+
+    def error(rate: float) -> float:
+        left = [lfilter([1, -1], [1, rate - 1], each[~np.isnan(each)]) for each in missed]
+        return sum(float(each @ each) for each in left)
+
+    return float(min(_RATES, key=error))

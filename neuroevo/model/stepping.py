@@ -20,8 +20,6 @@ class ModelStepper:
     def __init__(self, model: "Model", history: "History | None" = None) -> None:
         self.model = model
         self._no_disturbance = np.empty((0, len(model.outputs)))
-        fed_back = [range(m.fed_back.start, m.fed_back.stop) for m in model.members]
-        self._fed_back = np.arange(len(fed_back))[:, None], np.array(fed_back)
         self.reset(history)
         # Load the compiled code now, so that the loop's first step does not wait for it.
         model.step(self._states, model.input_range[0])
@@ -47,11 +45,11 @@ class ModelStepper:
         return kernels.step(*model.compiled, self._states, row, self._no_disturbance)[0]
 
     def observe(self, y: Any) -> None:
-        """Feed back the outputs measured at the last step in place of the model's own, except where NaN."""
+        """Feed back the outputs measured at the last step, except where NaN, and update the estimate of the load."""
         model = self.model
         row = rows_of(y, model.outputs, "y")
         if len(row) != 1 or any(map(math.isinf, row.tolist()[0])):
             raise InputError(f"y must hold one number or NaN for each of {list(model.outputs)}, and is {y!r}.")
-        state, scaled = self._states[0], model.output_scaling.apply(row)
-        state[self._fed_back] = np.where(np.isnan(scaled), state[self._fed_back], scaled)
+        stack, units, _, scaling = model.compiled
+        kernels.observe(stack.shape[2], units, scaling, model.load_rate, self._states[0], row[0])
         self._waiting = False

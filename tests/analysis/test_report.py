@@ -105,7 +105,7 @@ def test_a_million_rows_make_a_small_report(result, tmp_path):
     record = result.data.records[0]
     test = np.tile(0.999 * record.u, (500, 1)), np.tile(0.999 * record.y[:, 0], 500)
     data = ne.Dataset.from_arrays(record.u, record.y[:, 0], test=test)
-    assert len(page(ne.identify(data, **SMALL), tmp_path)) < 400_000
+    assert len(page(ne.identify(data, **SMALL), tmp_path)) < 450_000
 
 
 def test_a_full_disk_leaves_the_old_report(result, tmp_path, monkeypatch):

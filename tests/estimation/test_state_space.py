@@ -51,7 +51,7 @@ def test_normal_equations_equal_finite_differences(shape, whitening):
         for d in 1e-6 * np.eye(len(network.weights))
     ]
     rows = np.stack([*columns, y - network.run(u, fed)], axis=2)
-    rows[1:] -= whitening * rows[:-1]
+    rows[1:] -= whitening * (counts[:-1, :, None] > 0) * rows[:-1]
     expected = np.einsum("ko,koi,koj->ij", counts, rows, rows, optimize=True)
     actual = network.normal_equations(u, fed, y, counts, whitening)
     np.testing.assert_allclose(actual, expected, atol=1e-7 * np.abs(expected).max())
@@ -86,12 +86,12 @@ def test_lags_hold_the_past_inputs_and_outputs():
 
 
 def test_built_in_delays_equal_delayed_copies():
-    rng, delays = np.random.default_rng(0), ((0, 7), (1, 12))
+    rng, delays = np.random.default_rng(0), ((0, 0), (1, 1), (0, 7), (1, 12))
     member = reservoir.draw(HYPERPARAMETERS, 4, unclamped(2), rng)
     member = member.with_readout(0.05 * rng.standard_normal(member.readout.shape))
     u = rng.standard_normal((80, 2))
     whole = dead_time.built_in(member, delays)
-    expected = member.run(member.zero_state(), dead_time.with_copies(u, delays))
+    expected = member.run(member.zero_state(), dead_time.delayed(u, delays))
     np.testing.assert_allclose(whole.run(whole.zero_state(), u), expected, atol=1e-13)
 
 

@@ -167,5 +167,5 @@ def test_an_observer_that_training_made_unstable_is_replaced():
 def test_dead_time_is_not_overrated_when_the_output_is_seldom_measured():
     u, y = logged(lambda u: signal.lfilter([0] * 41 + [0.2], [1, -0.8], u), rows=2_000)
     y[np.arange(len(y)) % 10 > 0] = np.nan
-    ((_, delay),) = ne.Problem(ne.Dataset.from_arrays(u, y), recipes.AUTO.scoring).delays
+    _, (_, delay) = ne.Problem(ne.Dataset.from_arrays(u, y), recipes.AUTO.scoring).delays
     assert 26 <= delay <= 41  # The lags make up for a copy that is early, but nothing for a late one.

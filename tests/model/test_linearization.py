@@ -89,7 +89,9 @@ def test_a_ripple_is_left_out_only_if_the_model_s_error_hides_it(error, radius):
 
 @pytest.mark.parametrize("inputs", [1, 2, 3])
 def test_a_reduction_invents_no_feedthrough(rng, inputs):
-    member = built_in(plain.random_member(rng, 9, inputs=2 * inputs), tuple((i, 6) for i in range(inputs)))
+    member = built_in(
+        plain.random_member(rng, 9, inputs=2 * inputs), tuple((i, d) for d in (0, 6) for i in range(inputs))
+    )
     scaling, names = Scaling(np.zeros(inputs), np.ones(inputs)), tuple("abc"[:inputs])
     fields = {"input_scaling": scaling, "inputs": names, "input_range": np.outer([-1, 1], np.ones(inputs))}
     model = plain.random_model(rng, members=(member,), shares=np.ones((1, 2)), **fields)

@@ -57,7 +57,7 @@ def rng():
 @pytest.fixture
 def model(rng):
     """With a shift register, a member that hits its clamp, one without units, an integrator, and one twice."""
-    delayed = built_in(plain.random_member(rng, 5, inputs=3), ((1, 260),))
+    delayed = built_in(plain.random_member(rng, 5, inputs=3), ((0, 0), (1, 0), (1, 260)))
     clamped, static = plain.random_member(rng, 7, clamp=0.1), plain.random_member(rng, 0)
     integrator = dataclasses.replace(plain.random_member(rng, 1, linear=1, clamp=0.5), weights=np.eye(1, 6) + 0.01)
     members = (delayed, clamped, static, integrator, clamped)
@@ -113,8 +113,19 @@ def test_c_starts_from_a_history_with_missing_outputs(model, rng, tmp_path):
     ne.export(model, "c", tmp_path, "plant")
     call = compiled(tmp_path)
     call("init_measured", u[0], y[0])
-    steps(call, u[:20], y)
+    for row in zip(u, y, strict=False):
+        call("recall", *row)
     np.testing.assert_allclose(steps(call, u[20:]), model.free_run(u[20:], (u[:20], y))[0], rtol=0, atol=1e-9)
+
+
+def test_c_follows_a_load_as_predict_does(model, rng, tmp_path):
+    model = dataclasses.replace(model, load_rate=[0.1, 0.5])
+    u, y = rng.normal(size=(60, 2)), rng.normal([100, -4], [10, 0.5], (60, 2))
+    y[3, 1] = y[40:] = np.nan
+    ne.export(model, "c", tmp_path, "plant")
+    call = compiled(tmp_path)
+    call("init", u[0])
+    np.testing.assert_allclose(steps(call, u, y), model.predict(u, y), rtol=0, atol=1e-9)
 
 
 def test_c_stores_no_zero_and_no_row_twice(rng, tmp_path):

@@ -20,7 +20,7 @@ def export(model: ne.Model, name: str) -> dict[str, str]:
     members, state = [], 0
     for member, shares in zip(model.members, model.shares, strict=True):
         members.append([member.units, state, len(rows), *member.clamp, shares])
-        state += member.weights.shape[1]
+        state += member.weights.shape[1] + member.outputs
         readouts = [(row, 1.0, True) for row in member.readout]
         for row, leak, linear in [*zip(member.weights, member.leak, member.linear, strict=True), *readouts]:
             used = np.flatnonzero(row)
@@ -31,6 +31,8 @@ def export(model: ne.Model, name: str) -> dict[str, str]:
         "outputs": len(model.outputs),
         "input_names": ", ".join(map(_text, model.inputs)),
         "output_names": ", ".join(map(_text, model.outputs)),
+        "verdicts": ", ".join(_text(getattr(model.verdicts.get(name), "headline", "")) for name in model.outputs),
+        "load_rate": _table(model.load_rate),
         "sample_time": float(model.sample_time or 0),
         "states": state,
         "width": width,

@@ -9,7 +9,7 @@ import numpy as np
 from optuna.distributions import CategoricalDistribution, IntDistribution
 
 import neuroevo as ne
-from neuroevo_plugins.selectors.refine import plans, screening, stacking
+from neuroevo_plugins.selectors.refine import parsimony, plans, screening, stacking
 from neuroevo_plugins.selectors.refine.candidates import Candidate, Plan, train
 
 _KEPT = 5  # of each family
@@ -21,6 +21,9 @@ def select(context: ne.SelectorContext) -> ne.Selection:
     search = Refinement(context)
     context.search(search, functools.partial(train, context.problem), context.settings.stage2_generations)
     return search.ensemble()
+
+
+select.__version__ = "2"  # type: ignore[attr-defined]  # Raise it when one seed would give other trials.
 
 
 class Refinement:
@@ -36,7 +39,7 @@ class Refinement:
         self.pool: list[Candidate] = []  # best first
 
     def ask(self, rng: np.random.Generator) -> list[Plan]:
-        return plans.propose(self.context, self.pool, self.generation, rng)
+        return plans.propose(self.context, self._networks(), self.generation, rng)
 
     def tell(self, tasks: list[Plan], results: list[Candidate | None], rng: np.random.Generator) -> list[ne.Trial]:
         trials = [
@@ -58,10 +61,17 @@ class Refinement:
         runs = np.array([candidate.selection.held_out for candidate in candidates])
         return np.nan_to_num(runs - self.problem.targets).clip(-1e6, 1e6)
 
+    def _networks(self) -> list[Candidate]:
+        return [candidate for candidate in self.pool if plans.family(candidate.settings) != "process"]
+
     def ensemble(self) -> ne.Selection:
-        parts = [candidate.selection for candidate in self.pool]
-        shares = stacking.shares(self._errors(self.pool), [plans.family(each.settings) for each in self.pool])
-        return screening.screened(self.problem, parts, shares)
+        networks = self._networks()
+        shares = stacking.shares(self._errors(networks), [plans.family(each.settings) for each in networks])
+        mixed = screening.screened(self.problem, [each.selection for each in networks], shares)
+        for candidate in self.pool:
+            if plans.family(candidate.settings) == "process":
+                return parsimony.chosen(self.problem, mixed, candidate.selection)
+        return mixed
 
     def get_state(self) -> dict[str, np.ndarray]:
         settings = json.dumps([candidate.settings for candidate in self.pool])

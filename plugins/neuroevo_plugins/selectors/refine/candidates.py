@@ -51,11 +51,14 @@ def step_work(problem: ne.Problem, settings: Mapping[str, Any]) -> tuple[float, 
 def train(problem: ne.Problem, plan: Plan) -> Candidate | None:
     """None if the rows cannot bear this plan."""
     rng = np.random.default_rng(plan.seed)
-    if "order" not in plan.settings:
+    if "order" not in plan.settings and "process" not in plan.settings:
         draws = [problem.train(problem.draw(plan.settings, rng)) for _ in range(_DRAWS)]
         return Candidate(plan.settings, ne.Selection.mix(draws))
-    with contextlib.suppress(np.linalg.LinAlgError, ValueError), np.errstate(all="ignore"):
-        return _state_space(problem, plan, rng)
+    with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+        if "order" in plan.settings:
+            return _state_space(problem, plan, rng)
+        if selection := problem.process_model():
+            return Candidate(plan.settings, selection)
     return None
 
 

@@ -34,7 +34,7 @@ def descend(
         squares = 1e-14 * counts
         for u, fed, y, counted in stretches:
             errors = y - network.run(u, fed)
-            errors[1:] -= whitening * errors[:-1]
+            errors[1:] -= whitening * counted[:-1] * errors[:-1]
             squares += np.einsum("ij,ij->j", errors * counted, errors)
         return counts @ np.log(squares / counts) + decay @ network.weights**2, squares / counts
 

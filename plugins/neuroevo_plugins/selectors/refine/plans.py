@@ -8,7 +8,7 @@ import numpy as np
 import neuroevo as ne
 from neuroevo_plugins.selectors.refine.candidates import Candidate, Plan, step_work
 
-FAMILIES = ("reservoir", "linear", "nonlinear")
+FAMILIES = ("reservoir", "linear", "nonlinear", "process")
 # A variation moves a setting to a neighbour in its list.
 _CHOICES: dict[str, Sequence[Any]] = {
     "order": (1, 2, 3, 4, 5, 6, 8, 10, 12, 16),
@@ -41,13 +41,15 @@ _FIRST_ORDERS = (2, 4, 8, 3, 6, 1, 12)
 
 
 def family(settings: Mapping[str, Any]) -> str:
+    if "process" in settings:
+        return "process"
     return "reservoir" if "order" not in settings else "nonlinear" if settings["tanh_units"] else "linear"
 
 
 def propose(
     context: ne.SelectorContext, pool: list[Candidate], generation: int, rng: np.random.Generator
 ) -> list[Plan]:
-    """First stage 1's reservoir and linear models of several orders, and then variations of the best so far."""
+    """First a process model, stage 1's reservoir and some linear models, and then variations of the best so far."""
     problem, population = context.problem, context.settings.stage2_population
     # Early generations are short, so that a time limit finds a whole one behind it.
     most_work = min(5e9 + 5e6 * len(problem.targets), 3e10) if problem.folds > 1 else 1.5e11
@@ -58,7 +60,7 @@ def propose(
 
     if not generation:
         linear = [{"order": order, **_LINEAR} for order in _FIRST_ORDERS[: max(population - 1, 5)]]
-        return [Plan(settings, seed(), work) for settings in [context.hyperparameters, *linear]]
+        return [Plan(settings, seed(), work) for settings in [{"process": True}, context.hyperparameters, *linear]]
 
     def parent(*families: str) -> Candidate | None:
         ranked = [candidate for candidate in pool if family(candidate.settings) in families]

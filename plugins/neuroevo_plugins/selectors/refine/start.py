@@ -61,7 +61,10 @@ def observed(network: ne.StateSpace, doubt: float) -> ne.StateSpace:
     """
     (order, outputs), (dynamics, reading) = network.gain.shape, _tangent(network)
     noise = doubt * np.eye(outputs)
-    covariance = scipy.linalg.solve_discrete_are(0.999 * dynamics.T, reading.T, np.eye(order), noise)
+    try:
+        covariance = scipy.linalg.solve_discrete_are(0.999 * dynamics.T, reading.T, np.eye(order), noise)
+    except ValueError as error:  # SciPy's word for weights that are not finite, or a pencil that it cannot reorder.
+        raise np.linalg.LinAlgError(error) from error
     gain = dynamics @ covariance @ reading.T @ np.linalg.inv(reading @ covariance @ reading.T + noise)
     return dataclasses.replace(network, gain=gain)
 

@@ -1,0 +1,210 @@
+"""A model's response to each input, and how far the log bears it out.
+
+The check is a model of the model's error (Ljung, 1999, "Model validation and model error modeling"). The free run's
+error is regressed on lagged inputs, beside a noise model. What those explain is a response that the model gets wrong,
+what they leave is load and noise, and the regression's covariance says how much of a wrong response could hide in that.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import lfilter, oaconvolve
+
+from neuroevo.analysis.runs import FreeRun
+from neuroevo.arrays import Array
+from neuroevo.data.dataset import Dataset
+from neuroevo.estimation.feedback import Coupling
+from neuroevo.estimation.noise import NoiseModel, solve, stretches
+from neuroevo.model.model import Model
+
+_SETTLED = 0.1  # of the largest change
+_FAR = 1.3  # ranges from the middle of an output's range, which is just within its clamp
+_SHORTEST, _FIRST_HORIZON, _LONGEST = 20, 512, 8_192
+_RAMP = 1.6  # An integrator's response grows by nearly twice in twice the time.
+_MOST_ROWS, _MOST_RUNS = 24_000, 60
+_ITERATIONS = 4
+_EVIDENCE = 25  # Twice a log-likelihood ratio that chance does not reach.
+_FELT = 0.2  # The least share of an output's deviation that the inputs must cause.
+_SPREAD = 0.7  # The error of an ensemble's gain, over the spread of its members' gains.
+_FLOOR = 0.03  # of the output's deviation. On a very clean log, faults finer than this would decide the regression.
+_DRAWN = 0.5  # standard deviations of an input, by which it steps to either side of its mean
+
+
+@dataclass(frozen=True)
+class Response:
+    """One output's response to one input, for each unit of that input."""
+
+    step: Array  # (rows,)
+    gain: float  # from rest to rest
+    rests: Array  # (2,): below and above the input's mean
+    spread: float  # the standard deviation of the members' gains
+
+    @property
+    def peak(self) -> float:
+        return float(np.abs(self.step).max())
+
+    @property
+    def integrates(self) -> bool:
+        return bool(abs(self.step[-1]) > _RAMP * abs(self.step[len(self.step) // 2]) > 0.3 * self.peak)
+
+    @property
+    def reached(self) -> float:
+        """Where the step has come to at its end, without any ringing."""
+        return float(self.step[-1] if self.integrates else self.step[3 * len(self.step) // 4 :].mean())
+
+    @property
+    def rise(self) -> int:
+        """The rows to two thirds of the peak."""
+        return 1 + int(np.argmax(np.abs(self.step) >= 2 / 3 * self.peak))
+
+    def to(self, u: Array) -> Array:
+        """The linear response to `u` (rows,), from rest at its first value."""
+        impulse = np.diff(self.step, prepend=0.0)
+        if self.integrates:
+            impulse = np.pad(impulse, (0, len(u)), mode="edge")
+        return oaconvolve(u - u[0], impulse[: len(u)])[: len(u)]
+
+
+def responses_to(model: Model, u: Array, y: Array, column: int, longest: int) -> list[Response]:
+    """Of each output, from the rest at the means of `u` (rows, inputs), until it settles or for `longest` rows.
+
+    An integrator's ends where it has gone far beyond the measured `y` (rows, outputs).
+    """
+    mean, size = u.mean(axis=0), _DRAWN * u[:, column].std()
+    low, high = model.input_range[:, column]
+    held = np.tile(mean, (2, 1))
+    held[:, column] = max(mean[column] - size, low), min(mean[column] + size, high)
+    change = held[1, column] - held[0, column]
+    of_members = np.array([model.rests(each) for each in held])
+    rests = np.sum(model.shares * of_members, axis=1)
+    gains = (rests[1] - rests[0]) / change
+    spreads = np.sqrt(np.sum(model.shares * ((of_members[1] - of_members[0]) / change - gains) ** 2, axis=0))
+
+    runners, runs = [model.runner(mean) for _ in held], np.empty((2, 0, len(gains)))
+    longest = min(max(longest, _SHORTEST), _LONGEST)
+    while (done := runs.shape[1]) < longest:
+        rows = min(max(done, _FIRST_HORIZON), longest - done)
+        runs = np.hstack([runs, [run(np.tile(each, (rows, 1))) for run, each in zip(runners, held, strict=True)]])
+        steps = (runs[1] - runs[0]) / change
+        if np.all(np.abs(steps[len(steps) // 2 :] - gains) <= _SETTLED * np.abs(steps).max(axis=0)):
+            break
+    lowest, highest = np.nanmin(y, axis=0), np.nanmax(y, axis=0)
+    far = np.abs(runs - (lowest + highest) / 2).max(axis=0) > _FAR * (highest - lowest)
+    ends = np.where(far.any(axis=0), np.maximum(far.argmax(axis=0), _SHORTEST), len(steps))
+    return [Response(steps[:end, i], float(gains[i]), rests[:, i], float(spreads[i])) for i, end in enumerate(ends)]
+
+
+class ErrorModel:
+    """The regression of one output's free-run errors. Its arrays are (inputs,), in the units of a gain."""
+
+    def __init__(
+        self, data: Dataset, runs: Sequence[FreeRun], output: int, responses: Sequence[Response], coupling: Coupling
+    ) -> None:
+        runs = sorted(runs, key=lambda run: -len(run.measured))[:_MOST_RUNS]
+        share = min(_MOST_ROWS / sum(len(run.measured) for run in runs), 1)
+        effects = [each.peak * data.records[runs[0].segment.record].u[:, i].std() for i, each in enumerate(responses)]
+        usual = responses[int(np.argmax(effects))].rise
+        self._lags = [_time_constants(each, usual if effect < max(effects) / 10 else each.rise)
+                      for each, effect in zip(responses, effects, strict=True)]  # fmt: skip
+        parts = [self._rows(data, run, output, responses, coupling.direct, share) for run in runs]
+        self.runs = [run for run, part in zip(runs, parts, strict=True) if len(part)]
+        self._run_of = np.repeat(np.arange(len(self.runs)), [len(part) for part in parts if len(part)])
+        table = np.vstack([part - part.mean(axis=0) for part in parts if len(part)])
+        self._errors, self._simulated, self._columns = table[:, 0], table[:, 1], table[:, 2:]
+
+        self._measured = [
+            ~np.isnan(run.measured[: int(np.ceil(share * len(run.measured))), output]) for run in self.runs
+        ]
+        floor = _FLOOR / 10 if coupling.closed.any() else _FLOOR  # Under feedback, a noise that is not there is a bias.
+        self._floor = floor**2 * np.var(self._errors + self._simulated) + 1e-200
+        self._unexplained = NoiseModel(self._errors, stretches(self._measured), floor=self._floor)
+        weights, self.noise, matrix = _regress(self._columns, self._errors, self._unexplained)
+        inputs = len(responses)
+        # Each column's own response to a unit step, at the end of the model's.
+        ends = np.zeros((inputs, len(weights)))
+        for i, (each, lags) in enumerate(zip(responses, self._lags, strict=True)):
+            ends[i, 3 * i : 3 * i + 3] = (
+                each.reached,
+                *(-np.expm1(-len(each.step) / lags) if each.integrates else (1, 1)),
+            )
+        self.shortfall = ends @ weights
+        """What the log says should be added to each response."""
+        variances = self.noise.variance * np.abs(np.sum(ends.T * solve(matrix, ends.T), axis=0))
+        spreads = [0.0 if each.integrates else _SPREAD * each.spread for each in responses]
+        self.error = np.sqrt(variances + np.square(spreads))
+        """Its standard error. The regression sees the response over the whole log, and members that disagree about it
+        at the inputs' means show how much less is known there."""
+
+    def _rows(
+        self, data: Dataset, run: FreeRun, output: int, responses: Sequence[Response], direct: np.ndarray, share: float
+    ) -> Array:
+        """(measured rows, 2 + 3 inputs): the error, the simulation, and each input through three filters."""
+        segment, rows = run.segment, int(np.ceil(share * len(run.measured)))
+        lead = min(segment.warmup, _LONGEST)
+        u = data.records[segment.record].u[segment.start - lead : segment.start + rows]
+        columns = []
+        for signal, response, lags, at_once in zip(u.T, responses, self._lags, direct, strict=True):
+            columns.append(response.to(signal))
+            for pole in np.exp(-1 / lags):
+                columns.append(lfilter([1 - pole] if at_once else [0, 1 - pole], [1, -pole], signal - signal[0]))
+        measured, simulated, _ = run.of(output)[:, :rows]
+        simulated = np.nan_to_num(simulated).clip(-1e30, 1e30)
+        return np.column_stack([measured - simulated, simulated, np.column_stack(columns)[lead:]])[~np.isnan(measured)]
+
+    def inputs_matter(self) -> bool:
+        """Whether the inputs move the output much, and the model foretells its next row better with them."""
+        driven = self._columns[:, ::3].sum(axis=1)
+        without = [self._errors + self._simulated, self._errors + driven]  # A flat line, and the inputs held.
+        variance = min(self._unexplained.refitted(each, choose=True).variance for each in without)
+        evidence = len(self._errors) * np.log(variance / self._unexplained.variance)
+        return bool(evidence > _EVIDENCE and driven.std() > _FELT * without[0].std())
+
+    def missed_share(self) -> float:
+        """The share of the error that the inputs explain, also through a curve. The rest is load and noise."""
+        lagged = np.delete(self._columns, np.s_[::3], axis=1)
+        bases = np.column_stack([self._simulated, lagged])
+        bases /= bases.std(axis=0) + 1e-300
+        curves = np.column_stack([bases**2, np.abs(bases), bases[:, 0] ** 3])
+        columns = np.column_stack([self._columns, curves - curves.mean(axis=0)])
+        weights, noise, _ = _regress(columns, self._errors, self._unexplained)
+        evidence = len(self._errors) * np.log(self._unexplained.variance / noise.variance)
+        share = 1 - np.var(self._errors - columns @ weights) / (self._errors.var() + 1e-300)
+        return float(share) if evidence > _EVIDENCE + 2 * len(weights) else 0.0
+
+    def strength(self, among: Sequence[FreeRun]) -> tuple[float, float, float]:
+        """How many times the model's response the plant's is in some runs: a value, and the ends of a wide interval.
+
+        That holds the plain regression's value too, which the slow movements decide.
+        """
+        chosen = [i for i, run in enumerate(self.runs) if any(run is other for other in among)]
+        rows = np.isin(self._run_of, chosen)
+        if rows.sum() < 50:
+            return 1.0, -np.inf, np.inf
+        noise = NoiseModel(self._errors[rows], stretches([self._measured[i] for i in chosen]), floor=self._floor)
+        weights, noise, matrix = _regress(self._simulated[rows, None], self._errors[rows], noise)
+        value, margin = 1 + weights[0], 2 * np.sqrt(noise.variance / (abs(matrix[0, 0]) + 1e-300))
+        simulated = self._simulated[rows]
+        plain = 1 + simulated @ self._errors[rows] / (simulated @ simulated + 1e-300)
+        return float(value), float(min(value - margin, plain)), float(max(value + margin, plain))
+
+
+def _time_constants(response: Response, rise: int) -> Array:
+    """Of the lags that stand for a faster and a slower response than the model's."""
+    return np.array([rise / 8, rise / 2] if response.integrates else [rise / 3, 2.0 * rise])
+
+
+def _regress(columns: Array, errors: Array, noise: NoiseModel) -> tuple[Array, NoiseModel, Array]:
+    """The weights, the noise model beside them, and Gauss-Newton's matrix. `noise` is that of `errors` themselves."""
+    weights = np.zeros(columns.shape[1])
+    for _ in range(_ITERATIONS):
+        matrix, gradient = noise.normal_equations(columns)
+        step = solve(matrix, gradient)
+        for _ in range(_ITERATIONS):
+            moved = noise.refitted(errors - columns @ (weights + step))
+            if moved.variance < noise.variance:
+                weights, noise = weights + step, moved
+                break
+            step /= 3
+    noise = noise.refitted(errors - columns @ weights, choose=True)
+    return weights, noise, noise.normal_equations(columns)[0]
