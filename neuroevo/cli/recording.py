@@ -1,6 +1,7 @@
 """What `simulate` and `filter` share: a model and a file of its inputs go in, and its outputs come out as CSV."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,12 @@ def _renaming(text: str, names: tuple[str, ...]) -> tuple[str, str]:
     raise click.BadParameter(f"Write it as NAME=COL, with a NAME among {list(names)}.", param_hint="--column")
 
 
+def _constants(log: "ne.Recording", first: int, names: list[str]) -> dict[str, Any]:
+    import numpy as np
+
+    return dict(zip(names, np.vstack([record.y[:, first:] for record in log.records]).T, strict=True))
+
+
 class Job:
     """A model, and the records to run it on. It takes the values of `recording_options`."""
 
@@ -62,7 +69,10 @@ class Job:
         self.out, self.history, self.source = out, history, " and ".join(files)
         renamed = dict(_renaming(text, (*model.inputs, *model.outputs)) for text in columns)
         outputs = model.outputs if history or measured or renamed.keys() - model.inputs else ()
-        self.log = ne.read_records(files, model, outputs, columns=renamed, **given(options))
+        # A file may lack an input that was dropped as constant, as it may an output, so it is read as one.
+        log = ne.read_records(files, model, (*outputs, *model.constants), columns=renamed, **given(options))
+        model.warn_of_constants(_constants(log, len(outputs), list(model.constants)), self.source)
+        self.log = replace(log, records=tuple(ne.Record(each.u, each.y[:, : len(outputs)]) for each in log.records))
         say_notes(note for note in self.log.notes if note not in self.log.doubts)  # Those came as warnings.
         for record in self.log.records if history else ():
             if len(record.u) <= history:

@@ -44,6 +44,7 @@ data_options = together(
     ),
     click.option("--validation", type=float, metavar="SHARE", help="Of the other rows (default 0.25)."),
     click.option("--washout", type=int, metavar="ROWS", help="The first rows, which only set the state."),
+    click.option("--keep-readings", is_flag=True, default=None, help="Even outliers and a frozen sensor's."),
     click.option("--name", help="What to call the data in the studies and the report."),
     file_options,
 )

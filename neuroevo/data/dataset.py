@@ -161,9 +161,10 @@ def assemble(
     known = with_warmups(records, train + validate)[0]
     varying = checks.varies(known)
     constants = {name: float(known[0][0, i]) for i, name in enumerate(data.inputs) if not varying[i]}
-    notes += [
-        f"The input {name!r} is constant in the training and validation rows, and was dropped." for name in constants
-    ]
+    for name, moves in zip(data.inputs, checks.varies([record.u for record in records]), strict=True):
+        if name in constants:
+            later = " It moves in the test rows, and the model knows nothing of its effect." if moves else ""
+            notes.append(f"The input {name!r} is constant in the training and validation rows, and was dropped.{later}")
     if not notes:
         return data
     return replace(

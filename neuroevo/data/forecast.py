@@ -54,6 +54,7 @@ class Forecast:
 
         errors, stirred = map(np.concatenate, zip(*map(self._errors, known), strict=True))
         sizes, fair = np.abs(errors), ~np.concatenate(suspect)
+        self._steps = stirred.mean() < 0.5  # Inputs that always move explain no jump in particular.
         calm = _alarm(sizes[fair & ~stirred])
         # A linear model misses most where the inputs have just moved.
         self._alarms = calm, max(calm, _alarm(sizes[fair & stirred]))
@@ -65,12 +66,12 @@ class Forecast:
             drive += np.convolve(signal, b)[: len(u)]
         return drive[rows]
 
-    def errors(self, readings: Readings) -> tuple[Array, Array]:
-        """For each measured row: its error, and the size above which that is a surprise."""
+    def errors(self, readings: Readings) -> tuple[Array, Array, np.ndarray]:
+        """For each measured row: its error, the size above which that is a surprise, and whether an input stepped."""
         errors, stirred = self._errors(readings)
         alarms = np.where(stirred, self._alarms[1], self._alarms[0])
         alarms[: 2 * ORDER] = np.maximum(alarms[: 2 * ORDER], 1.0)  # Their past is a guess.
-        return errors, alarms
+        return errors, alarms, stirred & self._steps
 
     def departure(self, errors: Array) -> Array:
         """How far the readings with these `errors` lie from a run that sees none of them."""

@@ -36,6 +36,7 @@ def read(
     validation: float = 0.25,
     washout: int | None = None,
     name: str | None = None,
+    keep_readings: bool = False,
     **options: Any,
 ) -> Dataset:
     """Read one or more files, each an experiment, or each with some of the signals. `notes` tells what was done.
@@ -46,7 +47,7 @@ def read(
             is looked for. With False, rows are taken as they stand.
         sample_time: The seconds a row to resample to. Where the file does not tell, the seconds between its rows.
         test: The share of last rows to test on (0 for none), or one or more other files.
-        validation, washout: As in `Dataset.from_arrays`.
+        validation, washout, keep_readings: As in `Dataset.from_arrays`.
         options: `start`, `stop` and `rows` choose a part of the files to fit. `separator`, `decimal`, `encoding`,
             `header`, `sheet`, `date_order`, `time_format`, `time_zone`, `time_unit`, `missing`, `max_gap`,
             `tag_column` and `value_column` settle what a file leaves open.
@@ -71,6 +72,7 @@ def read(
         ends,
         validation,
         washout,
+        keep_readings,
         inputs=first.inputs,
         outputs=first.outputs,
         name=name or first.path.stem,

@@ -56,19 +56,22 @@ class Sensor:
 
     def faults(self, readings: Readings, excused: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of the measured rows: the outliers, the frozen ones, and the other surprises. No outlier is `excused`."""
-        errors, alarms = self.forecast.errors(readings)
+        errors, alarms, stepped = self.forecast.errors(readings)
         alarms = np.maximum(alarms, self.resolution)
         surprises = np.abs(errors) > alarms
         runs = [run for run in self._long_runs(readings.y) if self._is_frozen(readings, surprises, *run)]
         frozen = _marked(len(errors), runs)
+        excused = excused | np.isin(readings.y, [value for value, visits in self.limits.items() if visits > 1])
         bursts = []
         for start in np.flatnonzero(following(surprises, ORDER + 1) & ~frozen & ~excused).tolist():
-            if abs(errors[start]) > alarms[start] and (length := self._take_burst(readings.y, errors, alarms, start)):
+            if abs(errors[start]) > alarms[start] and (
+                length := self._take_burst(readings.y, errors, alarms, stepped, start)
+            ):
                 bursts.append((start, start + length))
         outliers = _marked(len(errors), [*bursts, *_crowds(bursts)]) | (_wild(readings.y) & ~excused)
         return outliers, frozen, np.abs(errors) > alarms
 
-    def _take_burst(self, y: Array, errors: Array, alarms: Array, start: int) -> int:
+    def _take_burst(self, y: Array, errors: Array, alarms: Array, stepped: np.ndarray, start: int) -> int:
         """The length of the burst that begins at `start`, or zero. `errors` go on as if the forecast had been read."""
         departure = self.forecast.departure(errors[start : start + REACH])
         sizes = np.abs(departure)
@@ -90,7 +93,8 @@ class Sensor:
         returns = not len(back) or abs(y[stop] - y[stop - 1]) > max(last / 2, sizes[length])
         # A forecast that is merely poor departs by more each row, and swings back through the readings.
         sudden = length == 1 or sizes[1] < 1.5 * first or first > _BOLD
-        if not (alone and bold and leaves and returns and sudden):
+        switched = length > _BRIEF and stepped[start] and stepped[stop] and first < _WILD
+        if switched or not (alone and bold and leaves and returns and sudden):
             return 0
         errors[start : start + len(wake)] -= wake
         return length

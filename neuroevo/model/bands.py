@@ -10,6 +10,7 @@ from neuroevo.errors import real_number
 
 LEVELS = np.linspace(0, 1, 201)
 """The levels at which a model keeps the quantiles of its absolute residuals."""
+_BLOCKS = 8
 
 
 class Bands(NamedTuple):
@@ -22,9 +23,17 @@ class Bands(NamedTuple):
 
 def residual_quantiles(residuals: Array) -> Array:
     """(LEVELS, outputs), from residuals (rows, outputs) that are NaN where nothing was measured."""
-    sizes = [np.abs(column[np.isfinite(column)]) for column in residuals.T]
+    return np.column_stack([_quantiles(np.abs(column[np.isfinite(column)])) for column in residuals.T])
+
+
+def _quantiles(sizes: Array) -> Array:
+    """Widened by the standard error of their own scale, which a short log or a slow load leaves uncertain."""
+    if len(sizes) < _BLOCKS:
+        return np.full(len(LEVELS), sizes.max(initial=0.0))
+    variances = np.array([np.mean(block.clip(max=1e100) ** 2) for block in np.array_split(sizes, _BLOCKS)])
+    error = np.std(variances / (variances.mean() + 1e-300), ddof=1) / np.sqrt(_BLOCKS) / 2
     # At Weibull's positions, a fresh residual falls below a quantile as often as its level says.
-    return np.column_stack([np.quantile(size if len(size) else [0.0], LEVELS, method="weibull") for size in sizes])
+    return (1 + error) * np.quantile(sizes, LEVELS, method="weibull")
 
 
 def normal_quantiles(scale: Array) -> Array:

@@ -51,20 +51,16 @@ def rows_of(values: Any, names: Sequence[str], what: str, dropped: tuple[int, ..
     return matrix_of(values, names, what, dropped)
 
 
-def moved(values: Any, constants: Mapping[str, float], dropped: tuple[int, ...], inputs: int) -> list[str]:
-    """The `constants` that `values` holds, by name or at the positions `dropped`, with another value."""
-    if not constants:
-        return []
+def constant_columns(values: Any, names: Sequence[str], dropped: tuple[int, ...], inputs: int) -> dict[str, Array]:
+    """Those of the dropped inputs `names` that `values` still holds, by name or at the positions `dropped`."""
+    if not names:
+        return {}
     if hasattr(values, "columns"):
         labels = [str(label) for label in values.columns]
-        found = {name: find_column(name, labels) for name in constants}
-        columns = {name: as_matrix(values.iloc[:, i], name) for name, i in found.items() if i is not None}
-    else:
-        matrix = as_matrix(values, "u")
-        columns = dict(zip(constants, matrix.T[list(dropped)], strict=True)) if matrix.shape[1] > inputs else {}
-    return [
-        name for name, each in columns.items() if np.any(np.abs(each - constants[name]) > 1e-9 * abs(constants[name]))
-    ]
+        found = {name: find_column(name, labels) for name in names}
+        return {name: as_matrix(values.iloc[:, i], name) for name, i in found.items() if i is not None}
+    matrix = as_matrix(values, "u")
+    return dict(zip(names, matrix.T[list(dropped)], strict=True)) if matrix.shape[1] > inputs else {}
 
 
 def table_like(source: Any, values: Array, names: Sequence[str]) -> Any:

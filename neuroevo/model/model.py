@@ -15,7 +15,7 @@ from neuroevo.data.scaling import Scaling
 from neuroevo.errors import InputError, NeuroevoWarning, whole_number
 from neuroevo.model import kernels
 from neuroevo.model.bands import LEVELS, Bands, half_width, normal_quantiles
-from neuroevo.model.columns import matrix_of, moved, rows_of, table_like
+from neuroevo.model.columns import constant_columns, matrix_of, rows_of, table_like
 from neuroevo.model.member import Member, settled
 from neuroevo.model.prediction import ahead
 from neuroevo.model.stepping import ModelStepper
@@ -198,6 +198,17 @@ class Model:
         for message in (*self.doubts, *messages):
             warnings.warn(message, NeuroevoWarning, stacklevel=3)
 
+    def warn_of_constants(self, columns: Mapping[str, Array], what: str) -> None:
+        """Say which of these dropped inputs do not stand where they stood in training."""
+        for name, values in columns.items():
+            if np.any(np.abs(values - self.constants[name]) > 1e-9 * abs(self.constants[name])):
+                warnings.warn(
+                    f"The input {name!r} stood at {self.constants[name]:.6g} in the training rows, and does not in "
+                    f"{what}. The model knows nothing of its effect, and runs as if it still stood there.",
+                    NeuroevoWarning,
+                    stacklevel=4,
+                )
+
     def initial_state(self, history: History | None = None, u0: Any = None) -> Array:
         """The state after `history`, or else at rest under the input `u0` (by default mid-range)."""
         u0 = self.input_range.mean(axis=0) if u0 is None else u0
@@ -245,13 +256,7 @@ class Model:
     def input_matrix(self, u: Any, what: str = "u") -> Array:
         """`u` as finite floats (rows, inputs). A DataFrame's columns are matched by name."""
         matrix = matrix_of(u, self.inputs, what, self.dropped, self.units)
-        for name in moved(u, self.constants, self.dropped, len(self.inputs)):
-            warnings.warn(
-                f"The input {name!r} stood at {self.constants[name]:.6g} in the training rows, and does not in {what}. "
-                "The model knows nothing of its effect, and runs as if it still stood there.",
-                NeuroevoWarning,
-                stacklevel=3,
-            )
+        self.warn_of_constants(constant_columns(u, list(self.constants), self.dropped, len(self.inputs)), what)
         if not np.isfinite(matrix).all():
             row, column = np.argwhere(~np.isfinite(matrix))[0]
             raise InputError(

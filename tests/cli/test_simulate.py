@@ -1,11 +1,15 @@
 import io
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import neuroevo as ne
+from logs import identified, noisy, plant, steps
+from neuroevo.cli import main
 
 MODEL = "neuroevo-out/model.npz"
 
@@ -125,3 +129,22 @@ def test_a_file_in_another_unit_is_converted(identify, run, log):
     identify()
     tables = [pd.read_csv(io.StringIO(run("simulate", MODEL, file).stdout)) for file in ("log.csv", "bar.csv")]
     np.testing.assert_allclose(*tables, atol=1e-9)
+
+
+def test_an_input_that_was_constant_is_not_ignored_in_silence(rng, tmp_path):
+    u = steps(rng, 400)
+    model = identified(np.column_stack([np.full(400, 20.0), u]), noisy(rng, plant(u)), inputs=["room", "valve"]).model
+    model.save(tmp_path / "model.npz")
+    for room, warns in ((20.0, False), (25.0, True), (None, False)):
+        table = pd.DataFrame({"valve": u} | ({"room": room} if room else {}))
+        table.to_csv(tmp_path / "new.csv", index=False)
+        said = CliRunner().invoke(main, ["simulate", str(tmp_path / "model.npz"), str(tmp_path / "new.csv")]).stderr
+        assert ("'room' stood at 20" in said) == warns
+    with pytest.warns(ne.NeuroevoWarning, match="'room' stood at 20"):
+        model.simulate([[21.0, 0.0]])
+
+
+def test_a_table_in_other_units_is_converted(rng):
+    u = steps(rng, 400)
+    model = replace(identified(u, noisy(rng, plant(u))).model, units={"valve": "bar"})
+    np.testing.assert_allclose(model.simulate(pd.DataFrame({"valve [kPa]": 100 * u})), model.simulate(u), atol=1e-9)
