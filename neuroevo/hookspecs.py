@@ -9,6 +9,12 @@ hookspec = pluggy.HookspecMarker("neuroevo")
 
 
 @hookspec
+def neuroevo_families() -> dict[str, object]:
+    """Subclasses of `neuroevo.Family`: kinds of model."""
+    raise NotImplementedError
+
+
+@hookspec
 def neuroevo_optimizers() -> dict[str, object]:
     """Classes that follow `neuroevo.Optimizer`, or Optuna sampler classes that take `seed=`."""
     raise NotImplementedError

@@ -19,7 +19,15 @@ if TYPE_CHECKING:
     from neuroevo.data.dataset import Dataset
 
 hookimpl = pluggy.HookimplMarker("neuroevo")
-KINDS = tuple(name.removeprefix("neuroevo_")[:-1] for name in vars(hookspecs) if name.startswith("neuroevo_"))
+KINDS = {
+    "family": "neuroevo_families",
+    "optimizer": "neuroevo_optimizers",
+    "selector": "neuroevo_selectors",
+    "dataset": "neuroevo_datasets",
+    "exporter": "neuroevo_exporters",
+    "reader": "neuroevo_readers",
+}
+"""The hook for each kind of plugin."""
 _OURS = "neuroevo-sysid:"
 
 
@@ -60,8 +68,7 @@ class Registry:
     def _provided(self, plugin: object) -> Iterator[tuple[str, str, object]]:
         if not self.manager.get_hookcallers(plugin):
             raise TypeError("it has no function marked with @neuroevo.hookimpl")
-        for kind in KINDS:
-            name = f"neuroevo_{kind}s"
+        for kind, name in KINDS.items():
             hooks = [hook for hook in getattr(self.manager.hook, name).get_hookimpls() if hook.plugin is plugin]
             if not hooks and hasattr(plugin, name):
                 _warn(
@@ -107,7 +114,7 @@ def register(plugin: object, name: str | None = None) -> None:
     try:
         installed().add(plugin, name)
     except Exception as error:
-        hooks = ", ".join(f"neuroevo_{kind}s" for kind in KINDS)
+        hooks = ", ".join(KINDS.values())
         raise InputError(
             f"Plugin {name!r} cannot be registered: {error!r}. Give a module or an instance whose hooks "
             f"({hooks}) take no arguments and return a dict."
@@ -119,7 +126,7 @@ def names(kind: str) -> list[str]:
 
 
 def find(kind: str, name: str) -> Any:
-    """The optimizer, selector, dataset function, exporter or reader called `name`."""
+    """The family, optimizer, selector, dataset function, exporter or reader called `name`."""
     if callable(name):
         raise InputError(f"There is no {kind} {name!r}. Give it a name with ne.register, and pass that name.")
     if name not in names(kind):

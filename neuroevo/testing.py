@@ -20,7 +20,7 @@ import numpy as np
 import neuroevo as ne
 from neuroevo import exporting, registry
 from neuroevo.arrays import Array, State
-from neuroevo.model.member import to_arrays
+from neuroevo.model.storing import to_arrays
 from neuroevo.search import steppers
 
 _COSTS: dict[str, Callable[[Array], Array]] = {
@@ -86,9 +86,8 @@ def check_selector(selector: Any, **options: Any) -> None:
 
         expected = identify()
         _require(expected.stage2.trials, "It recorded no trial. Use the context's compare, evolve or search.")
-        _require(
-            all(each.readout.any() for each in expected.model.members), "A member is untrained. Use problem.train."
-        )
+        networks = [each for each in expected.model.members if isinstance(each, ne.Member)]
+        _require(all(each.readout.any() for each in networks), "A member is untrained. Use problem.train.")
         _require(np.isfinite(expected.scores["validation"].rmse), "Its model's validation error is not finite.")
         storage = Path(folder, "studies.db")
         identify(storage=storage, stage2_generations=1)
@@ -132,7 +131,8 @@ def check_exporter(exporter: Any, simulate: Callable[[Path, ne.Model, Array], An
     u = np.random.default_rng(0).uniform(-0.9, 0.9, (10_000, 2))
     options: dict[str, Any] = {"stage2_generations": 2, "workers": 1, "progress": False, **_SMALL}
     models = {f"recipe {recipe!r}": ne.identify(data, recipe=recipe, **options).model for recipe in ("auto", "thesis")}
-    members = [replace(each, clamp=each.clamp / 6) for each in models["recipe 'auto'"].members]
+    networks = [each for each in models["recipe 'auto'"].members if isinstance(each, ne.Member)]
+    members = [replace(each, clamp=each.clamp / 6) for each in networks]
     models["outputs at their clamps"] = replace(models["recipe 'auto'"], members=tuple(members))
     for case, model in models.items():
         before = _reloaded(to_arrays(model.members))

@@ -201,7 +201,7 @@ class _Case:
             return "linear", "Sound, though worse than a linear model", reason + rough
         quality = "Rough" if rough else "Excellent" if fit >= EXCELLENT_FIT else "Good"
         members = itertools.compress(self.judge.model.members, self.judge.model.shares[:, self.output])
-        if model >= TIE * linear or alike or all(member.linear.all() for member in members):
+        if model >= TIE * linear or alike or all(member.is_linear for member in members):
             return "linear", f"{quality}, and linear", f"{reached}, and a linear model is all that it takes.{rough}"
         lower = f"{reached}, with {min(1 - model / linear, 0.99):.0%} less error than a linear model."
         if not _steadily_lower(self.errors["model"], self.errors["linear"]):

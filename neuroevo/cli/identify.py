@@ -31,6 +31,7 @@ class _Recorded(click.Command):
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 @data_options
 @click.option("--recipe", metavar="NAME", help="auto or thesis.")
+@click.option("--family", multiple=True, metavar="NAME", help="Such as linear, or state-space:order=4; repeatable.")
 @click.option("--optimizer", metavar="NAME", help="Stage 1's. `neuroevo plugins` lists them.")
 @click.option("--selector", metavar="NAME", help="How stage 2 chooses the network.")
 @click.option("--seed", type=int, help="One seed gives one model (default 0).")
@@ -93,6 +94,9 @@ def _summarise(result: "ne.Result", err: bool) -> None:
         rows.append([name, *map(number, errors), percent(verdict.fit["model"])])
     say_table(rows, err)
     say(f"The last three columns are of the {verdict.split} rows.", err)
+    say("", err)
+    for line in result.model.describe().splitlines():
+        say(line, err)
     say("", err)
     for name, verdict in result.verdicts.items():
         say(f"{name}: {verdict}", err)

@@ -57,7 +57,8 @@ def of_dataset(dataset: str, runs: pd.DataFrame, records: Sequence[Record]) -> F
         for part, figure in enumerate(_convergence(f"{dataset}: stage {stage}", curves), 1):
             drawn["convergence", dataset, f"stage {stage}", str(part)] = figure
     for name, rows in methods.items():
-        drawn["separation", dataset, name] = _separation(name, records[rows["validation_rmse"].idxmin()])
+        if (best := records[rows["validation_rmse"].idxmin()])["separation"]:
+            drawn["separation", dataset, name] = _separation(name, best)
     return drawn
 
 

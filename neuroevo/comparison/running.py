@@ -1,7 +1,6 @@
 """Run the searches that a comparison still lacks."""
 
 import contextlib
-import math
 import os
 import signal
 import threading
@@ -141,12 +140,12 @@ def _search_apart(run: Run, generations: int | None, threads: int) -> tuple[int 
 def _search(run: Run, generations: int | None, threads: int) -> int | str:
     """Run a job, and return the generations of its stage 1, or why it failed."""
     settings = replace(run.settings, workers=threads, progress=False)
-    limit, share = settings.time_limit or math.inf, settings.recipe.stage1_share
+    seconds = settings.stage_seconds
     try:
         bounded = replace(settings, generations=generations or settings.generations)
-        first = stages.run_stage1(run.data, bounded, {}, time.monotonic() + limit * share)
+        first = stages.run_stage1(run.data, bounded, {}, time.monotonic() + seconds[0])
         if generations is not None:
-            stages.run_stage2(first, settings, time.monotonic() + limit * (1 - share))
+            stages.run_stage2(first, settings, time.monotonic() + seconds[1])
     except (Exception, SystemExit) as error:  # A plugin may raise anything.
         return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     return first.reached.generations

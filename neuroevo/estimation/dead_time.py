@@ -1,15 +1,15 @@
-"""Dead time: find it, give a network delayed copies of its inputs, and build those into the trained network."""
+"""Dead time: find it, and give the members delayed copies of the inputs that have it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from neuroevo.arrays import Array
 from neuroevo.estimation.runs import held
+from neuroevo.model.delay_line import DelayLine, Delays
 from neuroevo.model.member import Member
 
-Delays = tuple[tuple[int, int], ...]
-"""Pairs of an input's position and a number of rows."""
 SHORTEST, LONGEST = 6, 200  # A network's own memory covers what is shorter.
 _LAGS = 4
 _MOST_ROWS = 8_000
@@ -53,12 +53,16 @@ def find(records: Sequence[tuple[Array, Array]]) -> Delays:
 
 
 def delayed(u: Array, delays: Delays) -> Array:
-    """A column for each of `delays`, which begins with zeros as `built_in`'s does."""
-    return np.column_stack([np.pad(u[:, i], (delay, 0))[: len(u)] for i, delay in delays])
+    """A column for each of `delays`, from a line that starts at zero."""
+    line = DelayLine(delays)
+    return line.run(np.zeros(line.size), u)
 
 
 def built_in(member: Member, delays: Delays) -> Member:
-    """A member that was trained on `delayed` inputs, as one that delays the plain ones in linear units."""
+    """A member that was trained on `delayed` inputs, as one that delays the plain ones in linear units.
+
+    That is for dead times of its own. Those that all members share belong in the model's delay line.
+    """
     if not any(delay for _, delay in delays):
         return member
     units, inputs = member.units, 1 + max(i for i, _ in delays)
@@ -75,7 +79,8 @@ def built_in(member: Member, delays: Delays) -> Member:
     for i in range(inputs):
         shift_register(weights, firsts[i], firsts[i + 1] - firsts[i], size + i, 1)
     added = np.ones(size - units)
-    return Member(weights, np.r_[member.leak, added], np.r_[member.linear, added > 0], readout, member.clamp)
+    leak, linear = np.r_[member.leak, added], np.r_[member.linear, added > 0]
+    return replace(member, weights=weights, leak=leak, linear=linear, readout=readout, ridge=None)
 
 
 def shift_register(weights: Array, first: int, length: int, source: int, signals: int) -> None:

@@ -2,19 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from neuroevo.arrays import Array, State
+from neuroevo.arrays import Array, State, under
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.record import count_rows
 from neuroevo.data.scaling import Scaling
-from neuroevo.estimation import dead_time, feedback, process, realization, reservoir, runs
+from neuroevo.estimation import dead_time, feedback, process, realization, reservoir, runs, shooting
 from neuroevo.estimation.noise import NoiseModel
-from neuroevo.estimation.runs import ALWAYS_TRAINED, Piece, Run
-from neuroevo.model.member import Member, from_arrays, settled, to_arrays
+from neuroevo.estimation.runs import ALWAYS_TRAINED, Piece, Run, Signals
+from neuroevo.model.delay_line import Delays
+from neuroevo.model.dynamics import Dynamics, settled
+from neuroevo.model.member import Member
+from neuroevo.model.storing import from_arrays, to_arrays
 from neuroevo.numerics.readout import Pseudoinverse, Ridge
 from neuroevo.numerics.simd import padded
 
@@ -51,7 +54,7 @@ class Scoring:
 class Selection:
     """Trained members whose outputs are averaged, and how they did on rows left out."""
 
-    members: tuple[Member, ...]
+    members: tuple[Dynamics, ...]
     shares: Array
     """(members, outputs): each column sums to one."""
     held_out: Array
@@ -69,20 +72,22 @@ class Selection:
             np.sum([part.held_out * share for part, share in used], axis=0),
         )
 
-    def get_state(self) -> State:
-        """As named arrays, for a stepper's checkpoint."""
-        return {"shares": self.shares, "held_out": self.held_out, **to_arrays(self.members)}
+    def get_state(self, prefix: str = "") -> State:
+        """As named arrays, for a stepper's checkpoint. A `prefix` to their names lets it hold several."""
+        arrays = {"shares": self.shares, "held_out": self.held_out, **to_arrays(self.members)}
+        return {prefix + name: array for name, array in arrays.items()}
 
     @staticmethod
-    def from_state(state: Mapping[str, np.ndarray]) -> "Selection":
-        return Selection(from_arrays(state), state["shares"], state["held_out"])
+    def from_state(state: Mapping[str, np.ndarray], prefix: str = "") -> "Selection":
+        own = under(prefix, state)
+        return Selection(from_arrays(own), own["shares"], own["held_out"])
 
 
 class Problem:
     """The objective of both stages. It holds no test row, and can be sent to a worker."""
 
     def __init__(self, data: Dataset, scoring: Scoring) -> None:
-        self.scoring = scoring
+        self.scoring, self.signals = scoring, Signals.of(data)
         self.folds = scoring.folds_for(data)
         groups = runs.cut(data.train, data.validation, self.folds)
         u, y = (np.concatenate(parts) for parts in zip(*runs.rows_of(data, groups), strict=True))
@@ -119,7 +124,7 @@ class Problem:
         span = self.output_scaling.span
         self._weights = (np.full_like(span, span.mean()) if scoring.balanced else span) / self.outputs
 
-    def _delays(self, scaled: list[tuple[Array, Array]], couplings: list[feedback.Coupling]) -> dead_time.Delays:
+    def _delays(self, scaled: list[tuple[Array, Array]], couplings: list[feedback.Coupling]) -> Delays:
         """The columns that the networks see: each input, as early as it may act, and then the copies with dead time."""
         direct = feedback.direct_inputs(couplings) if couplings else np.ones(self.input_range.shape[1], bool)
         earliest = tuple((i, 0 if at_once else 1) for i, at_once in enumerate(direct))
@@ -132,6 +137,12 @@ class Problem:
         u, y = dead_time.delayed(settled(u, self.settle), self.delays), settled(y, self.settle)
         moved = tuple(p._replace(start=p.start + self.settle, stop=p.stop + self.settle) for p in pieces)
         return Run(u, y, runs.held(y), moved)
+
+    def stretches(
+        self, without: int | None, horizon: int | None = None, phase: float = 0.0, most: float = np.inf
+    ) -> list[shooting.Stretch]:
+        """The rows to train on when the fold `without` is left out, cut as `shooting.stretches` says."""
+        return shooting.stretches(self.runs, without, horizon, phase, most)
 
     def draw(self, hyperparameters: Mapping[str, Any], rng: np.random.Generator) -> Member:
         """A random, untrained network."""
@@ -158,6 +169,10 @@ class Problem:
         finite = np.abs(held_out).max() < 1e100
         return float(np.sqrt(self.mean_squares(held_out)) @ self._weights) if finite else np.inf
 
+    def replay_error(self, member: Dynamics) -> float:
+        """The `error` of one trained member on all of `targets`, which it may have been trained on."""
+        return self.error(self.free_run([member] * self.folds))
+
     def score(self, member: Member) -> float:
         """The free-run error on rows left out, once the readout is trained. Never NaN."""
         return self.error(self._held_out(member, *self._observe(member)))
@@ -178,7 +193,7 @@ class Problem:
             return runs.training_records(self.runs, self.settle, inputs, output, without)
 
         def member(processes: list[process.Process]) -> Member:
-            return realization.member_of(processes, self.inputs, self.clamp)
+            return replace(realization.member_of(processes, self.inputs, self.clamp), family="process")
 
         trained = [process.fit_process(records(i, None if self.folds > 1 else 0)) for i in range(self.outputs)]
         by_fold = [
@@ -186,12 +201,11 @@ class Problem:
         ]
         return Selection((member(trained),), np.ones((1, self.outputs)), self.free_run(list(map(member, by_fold))))
 
-    def free_run(self, members: Sequence[Member]) -> Array:
+    def free_run(self, members: Sequence[Dynamics]) -> Array:
         """The run over `targets` of trained members, one for each fold, each from the measured rows before a piece."""
         parts = []
         for run, (start, stop, fold, _) in self.scored:
-            state = members[fold].zero_state()
-            members[fold].run(state, run.u[:start], run.y[:start])
+            state = members[fold].after(run.u[:start], run.y[:start])
             parts.append(members[fold].run(state, run.u[start:stop]))
         return np.concatenate(parts)
 

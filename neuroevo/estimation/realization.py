@@ -9,7 +9,7 @@ from neuroevo.arrays import Array
 from neuroevo.estimation import dead_time
 from neuroevo.estimation.paths import Path
 from neuroevo.estimation.process import Process
-from neuroevo.estimation.state_space import StateSpace
+from neuroevo.estimation.state_space.network import StateSpace
 from neuroevo.model.member import Member
 
 _NOISE_RATIOS = 10.0 ** np.arange(-4, 5)  # Of the sensor's variance to the load's.

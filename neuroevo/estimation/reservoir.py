@@ -10,9 +10,6 @@ from neuroevo.estimation.dead_time import shift_register
 from neuroevo.model.member import Member
 from neuroevo.numerics.spectrum import spectral_radius
 
-LIMITS = {"units": (1, 2_000), "density": (1e-6, 1), "leak_rate": (1e-6, 1)}
-"""The values that a hyperparameter can take. The others are any number from zero up."""
-
 
 def rescaled(matrix: Array, radius: float) -> Array:
     """`matrix` times the factor that gives it this spectral radius. One with no radius stays as it is."""
@@ -48,4 +45,4 @@ def draw(hyperparameters: Mapping[str, Any], inputs: int, clamp: Array, rng: np.
     if "ridge" in hyperparameters:
         ridge = np.full(size + inputs + 1, hyperparameters["lag_ridge"])
         ridge[:units], ridge[-1] = hyperparameters["ridge"], 0.0
-    return Member(weights, leak, linear, np.zeros((outputs, size + inputs + 1)), clamp, ridge)
+    return Member(weights, leak, linear, np.zeros((outputs, size + inputs + 1)), clamp, ridge, "reservoir")

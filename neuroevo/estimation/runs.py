@@ -17,6 +17,19 @@ _BLOCKS, _BLOCK_WARMUP = 10, 1_000
 _MOST_ROWS, _MOST_RECORDS = 30_000, 30  # More would change little in a model of a few parameters.
 
 
+class Signals(NamedTuple):
+    """What a family may know of the data when it lays out its space."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    rows: int  # for training and validation
+    sample_time: float | None
+
+    @staticmethod
+    def of(data: Dataset) -> "Signals":
+        return Signals(data.inputs, data.outputs, count_rows(data.train + data.validation), data.sample_time)
+
+
 class Piece(NamedTuple):
     """Rows [start, stop) of a run, and the fold that leaves them out."""
 

@@ -77,13 +77,11 @@ def soft_sensor(
     fitted, start = drift.fit(residuals, doubt, scale, known), model.initial_state(history, inputs[0])
 
     def copies(count: int, mixing: Array) -> cloud.Cloud:
-        return cloud.Cloud(
-            model.compiled, start[None].repeat(count, axis=0), inputs, free, np.ascontiguousarray(mixing)
-        )
+        return cloud.Cloud(start[None].repeat(count, axis=0), inputs, free, np.ascontiguousarray(mixing))
 
     def run(of: cloud.Cloud, variance: Array, found: drift.Drift) -> cloud.Run:
         """With the variance of a reading, except where the noise is known, and the log-likelihood so far."""
-        mean, variance, each = cloud.filtered(of, measured, variance, found, rng)
+        mean, variance, each = cloud.filtered(model.ensemble, of, measured, variance, found, rng)
         return cloud.Run(mean, variance + np.isnan(known) * found.noise**2, each.cumsum())
 
     calm = stirred = run(copies(0, np.eye(0)), fitted.size**2 + doubt, fitted)
@@ -96,7 +94,7 @@ def soft_sensor(
         mixing = drift.correlation_root(residuals / np.sqrt(variance + brief.noise**2)) * brief.size
         # Noise on an output that nobody measures would only hide what the measured ones tell of it.
         pilot = copies(_PILOT_PARTICLES, _PILOT_SIZE * mixing * seen)
-        strays = [cloud.step(pilot, row, rng) - free[row] for row in range(min(len(free), _PILOT_ROWS))]
+        strays = [cloud.step(model.ensemble, pilot, row, rng) - free[row] for row in range(min(len(free), _PILOT_ROWS))]
         gain, effect = _calibrated(np.array(strays), brief.size)
         stirred = run(copies(particles, gain * pilot.mixing), variance - effect, brief)
     favour = _LOG_ODDS + _HANDICAP * np.outer(np.cumsum(read), ~seen)

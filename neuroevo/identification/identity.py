@@ -37,8 +37,15 @@ def stage1(data: Dataset, settings: Settings) -> dict[str, Any]:
         "population": settings.population,
         "networks": settings.networks,
         "seed": settings.seed,
-        **_code(settings, "optimizer"),
+        **_families(settings),
+        **_code(settings, "optimizer", "family"),
     }
+
+
+def _families(settings: Settings) -> dict[str, Any]:
+    """Nothing where the recipe chooses, as its name and version then say it all."""
+    populations = [each.population for each in settings.families]
+    return {"family": list(settings.family), "populations": populations} if settings.family else {}
 
 
 def stage2(first: Mapping[str, Any], hyperparameters: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
@@ -72,8 +79,10 @@ def study_name(data: Dataset, identity: Mapping[str, Any]) -> str:
 
 
 def method(identity: Mapping[str, Any]) -> str:
-    """Such as "qiea+srg", or "tpe+optimize(qiea)" where stage 2 has another optimizer."""
+    """Such as "qiea+srg", "linear cmaes+ensemble", or "tpe+optimize(qiea)" where stage 2 has another optimizer."""
     names = "+".join(identity[key] for key in ("optimizer", "selector") if key in identity)
+    if "family" in identity:
+        names = f"{'+'.join(identity['family'])} {names}"
     second = identity.get("stage2_optimizer", identity["optimizer"])
     return names if second == identity["optimizer"] else f"{names}({second})"
 

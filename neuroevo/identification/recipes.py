@@ -1,14 +1,12 @@
-"""Recipes: a search space, a way to score, and default settings."""
+"""Recipes: a way to score, the family that stage 1 searches, and default settings. They are data alone."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 
 from neuroevo.data import scaling
-from neuroevo.data.dataset import Dataset
-from neuroevo.data.record import count_rows
 from neuroevo.estimation.problem import Scoring
 
 
@@ -18,27 +16,25 @@ class Recipe:
     version: int
     """Raised whenever the same settings would give other trials, so that those never land in an old study."""
     scoring: Scoring
-    space: Callable[[Dataset], dict[str, BaseDistribution]]
-    defaults: Callable[[Dataset], Mapping[str, Any]]
+    defaults: Mapping[str, Any]
     """Values for the fields of `Settings` that neither the user nor the dataset gives."""
+    long_defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Those that differ on a record with plenty of rows."""
+    family: str = "reservoir"
+    """What stage 1 searches, unless the user names families."""
+    mixes: bool = False
+    """Whether its selector adds other families to that one."""
+    spaces: Mapping[str, Mapping[str, BaseDistribution]] = field(default_factory=dict)
+    """By family, in place of that family's own."""
     stage1_share: float = 0.5
     """Of a time limit."""
 
 
-def _thesis_space(data: Dataset) -> dict[str, BaseDistribution]:
-    return {
-        "units": IntDistribution(40, 200),
-        "density": FloatDistribution(0.1, 1.0),
-        "spectral_radius": FloatDistribution(0.1, 0.99),
-        "input_scaling": FloatDistribution(1e-4, 1.0),
-        "feedback_scaling": FloatDistribution(0.0, 1.0),
-        "leak_rate": FloatDistribution(0.1, 1.0),
-    }
-
-
-def _thesis_defaults(data: Dataset) -> dict[str, Any]:
-    """The medians of the thesis' nine cases."""
-    return {
+THESIS = Recipe(
+    "thesis",
+    1,
+    Scoring(scaling.unit_range),
+    defaults={  # The medians of the thesis' nine cases.
         "optimizer": "qiea",
         "selector": "optimize",
         "networks": 10,
@@ -48,40 +44,18 @@ def _thesis_defaults(data: Dataset) -> dict[str, Any]:
         "stage2_population": 45,
         "stage2_generations": 600,
         "stage2_optimizer_options": {"qiea": {"quantum": 10, "crossover": 0.6, "update_share": 0.7}},
-    }
-
-
-def _auto_space(data: Dataset) -> dict[str, BaseDistribution]:
-    rows, inputs, outputs = count_rows(data.train + data.validation), len(data.inputs), len(data.outputs)
-    return {
-        "units": IntDistribution(10, min(max(rows // 5, 30), 150), log=True),
-        "density": FloatDistribution(0.1, 1.0),
-        "spectral_radius": FloatDistribution(0.05, 1.2),
-        "input_scaling": FloatDistribution(3e-3, 2.0, log=True),
-        "feedback_scaling": FloatDistribution(1e-3, 1.0, log=True),
-        "leak_rate": FloatDistribution(0.03, 1.0, log=True),
-        "bias_scaling": FloatDistribution(0.03, 2.0, log=True),
-        "input_lags": IntDistribution(1, max(min(rows // 8, 40) // inputs, 2), log=True),
-        "output_lags": IntDistribution(0, max(12 // outputs, 2)),
-        "ridge": FloatDistribution(1e-12, 1e-1, log=True),
-        "lag_ridge": FloatDistribution(1e-10, 1e-1, log=True),
-    }
-
-
-def _auto_defaults(data: Dataset) -> dict[str, Any]:
-    plenty = AUTO.scoring.folds_for(data) == 1
-    return {
-        "optimizer": "cmaes",
-        "selector": "refine",
-        "networks": 1,
-        "population": 24 if plenty else 40,
-        "generations": 20 if plenty else 35,
-        "stage2_population": 4 if plenty else 8,
-        "stage2_generations": 18 if plenty else 16,
-    }
-
-
-THESIS = Recipe("thesis", 1, Scoring(scaling.unit_range), _thesis_space, _thesis_defaults)
+    },
+    spaces={
+        "reservoir": {
+            "units": IntDistribution(40, 200),
+            "density": FloatDistribution(0.1, 1.0),
+            "spectral_radius": FloatDistribution(0.1, 0.99),
+            "input_scaling": FloatDistribution(1e-4, 1.0),
+            "feedback_scaling": FloatDistribution(0.0, 1.0),
+            "leak_rate": FloatDistribution(0.1, 1.0),
+        }
+    },
+)
 AUTO = Recipe(
     "auto",
     2,
@@ -96,8 +70,17 @@ AUTO = Recipe(
         plenty=30_000,
         most_rows=120_000,
     ),
-    _auto_space,
-    _auto_defaults,
+    defaults={
+        "optimizer": "cmaes",
+        "selector": "refine",
+        "networks": 1,
+        "population": 40,
+        "generations": 35,
+        "stage2_population": 8,
+        "stage2_generations": 16,
+    },
+    long_defaults={"population": 24, "generations": 20, "stage2_population": 4, "stage2_generations": 18},
+    mixes=True,
     stage1_share=0.35,
 )
 RECIPES = {recipe.name: recipe for recipe in (AUTO, THESIS)}

@@ -16,6 +16,7 @@ from neuroevo.estimation.separation import Separation
 from neuroevo.identification import identity
 from neuroevo.identification.result import Result
 from neuroevo.identification.settings import Settings
+from neuroevo.model.member import Member
 from neuroevo.search.internals import storage_of
 from neuroevo.search.journal import Checkpoint, Journal
 from neuroevo.search.store import Store
@@ -37,7 +38,7 @@ def request(data: Dataset, settings: Settings) -> Record:
     """What was asked for, which is known before anything runs. Its `key` is that of the run's record."""
     asked = identity.stage2(identity.stage1(data, settings), {}, settings) | {"dataset": data.name}
     del asked["stage"], asked["hyperparameters"]
-    limit = settings.time_limit if (settings.time_limit or math.inf) < math.inf else None
+    limit = settings.time_limit if settings.seconds < math.inf else None
     budget = {"asked": [settings.generations, settings.stage2_generations], "time_limit": limit and float(limit)}
     return {"key": identity.digest([asked, budget]), "settings": asked, **budget}
 
@@ -90,15 +91,21 @@ def keep(result: Result, selection: Selection, problem: Problem, first: Checkpoi
         old = _read(journal, _RUN + record["key"])
         # Without a time limit the first record stays: by now, the studies may hold more than this call asks for.
         if not old or (record["time_limit"] and _reached(old) != [first.generations, journal.saved.generations]):
-            member = selection.members[selection.shares.sum(axis=1).argmax()]
             record |= {
                 "scores": {split: {"rmse": each.rmse, "fit": each.fit} for split, each in result.scores.items()},
                 "stages": [_stage(result.stage1, first), _stage(journal.study, journal.saved)],
-                "separation": [_short(each, 3) for each in Separation(problem, _POINTS).distances(member)],
+                "separation": _separation(selection, problem),
             }
             with store.locked():
                 _write(journal, _RUN + record["key"], record)
     store.rest()
+
+
+def _separation(selection: Selection, problem: Problem) -> list[list[float]]:
+    """The graph of the member with the largest share, which only a network has."""
+    member = selection.members[selection.shares.sum(axis=1).argmax()]
+    distances = Separation(problem, _POINTS).distances(member) if isinstance(member, Member) else ()
+    return [_short(each, 3) for each in distances]
 
 
 def _stage(study: optuna.Study, at: Checkpoint) -> Record:

@@ -17,13 +17,14 @@ from neuroevo.analysis.studies import trial_values
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.names import Names, as_names, match_columns
-from neuroevo.estimation.dead_time import built_in
 from neuroevo.estimation.problem import Problem, Selection
+from neuroevo.estimation.runs import Signals
 from neuroevo.files import replacing
+from neuroevo.identification import families
 from neuroevo.identification.settings import OPTIONS, Settings
 from neuroevo.model.bands import residual_quantiles
 from neuroevo.model.model import Model
-from neuroevo.model.prediction import load_rate, misses
+from neuroevo.model.prediction import load_rate
 from neuroevo.model.verdict import Verdict
 
 _DRAWN = 5
@@ -91,12 +92,10 @@ class Result:
 
     def report(self, path: str | os.PathLike[str], command: str | None = None) -> None:
         """Write the report as one HTML file. It gives `command` as the way to reproduce it, or else a Python call."""
-        facts = {
-            "recipe": self.settings.recipe.name,
-            "selector": self.settings.selector,
-            "networks averaged": len(self.model.members),
-            "units in all": sum(member.units for member in self.model.members),
-        }
+        facts = {"recipe": self.settings.recipe.name, "selector": self.settings.selector}
+        # Stage 1's winner may have no part in the model.
+        if self.settings.family or any(member.family == self.settings.recipe.family for member in self.model.members):
+            facts |= self.hyperparameters
         page = self._rendered(
             page=True,
             figures=self.figures(),
@@ -105,7 +104,7 @@ class Result:
             baselines=self.baselines,
             refitted=self._refitted,
             judged=judged_split(self.data),
-            facts=facts | self.hyperparameters,
+            facts=facts,
             command=[command] if command else _python_call(self.settings, self.data),
             timed=self.settings.time_limit is not None,
         )
@@ -117,6 +116,7 @@ class Result:
         return self.settings.recipe.scoring.folds_for(self.data) > 1
 
     def _rendered(self, **content: Any) -> str:
+        content["description"] = self._model.describe().splitlines()
         return report.render(data=self.data, verdicts=self.verdicts, cautions=self.cautions, **content)
 
     def _repr_html_(self) -> str:
@@ -136,8 +136,10 @@ def _positions(chosen: Names, names: Sequence[str]) -> list[int]:
 def _python_call(settings: Settings, data: Dataset) -> list[str]:
     """The lines of a call with every setting that decides the model. The storage may hold a password."""
     options = {name: getattr(settings, name) for name in OPTIONS}
-    spelled = {name: repr(value) for name, value in options.items() if value is not None and value != {}}
-    usual = settings.recipe.space(data)
+    spelled = {name: repr(value) for name, value in options.items() if value not in (None, {}, ())}
+    usual = families.joint_space(families.each_searched(settings.family, settings.recipe, Signals.of(data), {}))
+    if len({each.population for each in settings.families}) > 1:  # Each had its own.
+        del spelled["population"]
     ranges = [f"{name!r}: optuna.distributions.{each}" for name, each in settings.space.items() if each != usual[name]]
     spelled |= {"recipe": repr(settings.recipe.name), "space": f"{{{', '.join(ranges)}}}"}
     if not isinstance(settings.optimizer, str):
@@ -149,7 +151,7 @@ def _python_call(settings: Settings, data: Dataset) -> list[str]:
 def model_of(selection: Selection, problem: Problem, data: Dataset) -> Model:
     residuals = np.sqrt(problem.mean_squares(selection.held_out)) * problem.output_scaling.span
     model = Model(
-        tuple(built_in(member, problem.delays) for member in selection.members),
+        selection.members,
         selection.shares,
         problem.input_scaling,
         problem.output_scaling,
@@ -165,6 +167,7 @@ def model_of(selection: Selection, problem: Problem, data: Dataset) -> Model:
         residual_quantiles((selection.held_out - problem.targets) * problem.output_scaling.span),
         load_rate=_load_rates(selection, problem),
         constants=dict(data.constants),
+        delays=problem.delays,
     )
     return replace(model, usual_spread=_usual_spread(model, data)) if len(model.members) > 1 else model
 
@@ -172,7 +175,8 @@ def model_of(selection: Selection, problem: Problem, data: Dataset) -> Model:
 def _load_rates(selection: Selection, problem: Problem) -> Array:
     missed, most = [], problem.settle + 1 + 10_000 // len(problem.runs)
     for run in problem.runs:
-        each = [misses(member, member.zero_state(), run.u[:most], run.y[:most]) for member in selection.members]
+        u, y = run.u[:most], run.y[:most]
+        each = [y - member.one_step_ahead(member.zero_state(), u, y) for member in selection.members]
         missed.append(np.einsum("mo,mro->ro", selection.shares, each)[run.pieces[0].start :].clip(-1e6, 1e6))
     return np.array([load_rate([each[:, output] for each in missed]) for output in range(problem.outputs)])
 

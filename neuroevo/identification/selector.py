@@ -7,6 +7,7 @@ import numpy as np
 
 from neuroevo.arrays import Array
 from neuroevo.errors import InputError
+from neuroevo.estimation.family import Candidate
 from neuroevo.estimation.problem import Problem
 from neuroevo.identification.searching import StageSearch
 from neuroevo.identification.settings import build
@@ -25,8 +26,10 @@ class SelectorContext:
     the search as `evaluate` may go to other machines, so it must pickle.
     """
 
-    def __init__(self, hyperparameters: Mapping[str, Any], problem: Problem, search: StageSearch) -> None:
-        self.hyperparameters, self.problem, self._search = dict(hyperparameters), problem, search
+    def __init__(self, candidates: Sequence[Candidate], problem: Problem, search: StageSearch) -> None:
+        self.candidates = tuple(candidates)
+        """The best of each family that stage 1 searched, with its winner first."""
+        self.hyperparameters, self.problem, self._search = dict(candidates[0].genes), problem, search
         self.settings = search.settings
 
     def draw(self, index: int) -> Member:

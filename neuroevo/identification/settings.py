@@ -9,25 +9,27 @@ import math
 import numbers
 import os
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import joblib
-from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler
 
 from neuroevo import registry
 from neuroevo.data.dataset import Dataset
 from neuroevo.errors import InputError, unknown, whole_number
-from neuroevo.estimation.reservoir import LIMITS
-from neuroevo.identification import recipes
+from neuroevo.estimation.runs import Signals
+from neuroevo.identification import families, recipes
+from neuroevo.identification.families import Searched
 from neuroevo.identification.provenance import describe
 from neuroevo.search import workers
 from neuroevo.search.optimizer import Optimizer, check_option_names
 
 MAX_POPULATION = 10_000
 MAX_WORKERS = 1_024
+_FAMILY_SEARCH_SHARE = 0.85  # Of a time limit. Stage 2 then only trains a few candidates again.
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Settings:
     """The options of `identify`, with every default filled in. docs/identify.md describes each."""
 
     recipe: recipes.Recipe
+    family: tuple[str, ...]
+    """Empty where the recipe chooses."""
     space: Mapping[str, BaseDistribution]
     optimizer: str | BaseSampler
     optimizer_options: Mapping[str, Any]
@@ -53,14 +57,28 @@ class Settings:
     storage: str | os.PathLike[str] | None = dataclasses.field(default=None, repr=False)
     executor: Any = None
     progress: bool | None = None
+    families: tuple[Searched, ...] = dataclasses.field(default=(), repr=False, compare=False)
+    """No option, but what stage 1 searches."""
     code: Mapping[str, list[Any]] = dataclasses.field(default_factory=dict, repr=False)
     """No option, but which code the plugins are, by the option that names each."""
     call: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex, repr=False, compare=False)
     """No option, but what sets this call's studies apart if its code has neither source nor version."""
 
+    @property
+    def seconds(self) -> float:
+        """The time limit, or inf."""
+        return self.time_limit or math.inf
 
-OPTIONS = [field.name for field in dataclasses.fields(Settings) if field.name not in ("code", "call")]
-_PLUGINS = {"optimizer": "optimizer", "stage2_optimizer": "optimizer", "selector": "selector"}  # Their kinds.
+    @property
+    def stage_seconds(self) -> tuple[float, float]:
+        """Each stage's part of that."""
+        share = _FAMILY_SEARCH_SHARE if self.family else self.recipe.stage1_share
+        return self.seconds * share, self.seconds * (1 - share)
+
+
+OPTIONS = [field.name for field in dataclasses.fields(Settings) if field.name not in ("families", "code", "call")]
+_PLUGINS = {"family": "family", "optimizer": "optimizer", "stage2_optimizer": "optimizer", "selector": "selector"}
+"""The kind of plugin that each of these options names."""
 
 
 def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
@@ -69,6 +87,37 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
         raise InputError(
             f"data is a {type(data).__name__}. Make a Dataset with ne.read, ne.Dataset.from_arrays or ne.load_dataset."
         )
+    given = _given(options)
+    recipe_name = given.pop("recipe", recipes.DEFAULT)
+    if recipe_name not in list(recipes.RECIPES):
+        raise unknown("recipe", recipe_name, recipes.RECIPES)
+    recipe = recipes.RECIPES[recipe_name]
+    defaults = _defaults(data, recipe, families.listed(given.pop("family", ())))
+    ranges = {**defaults.get("space", {}), **given.get("space", {})}
+    searched = families.each_searched(defaults["family"], recipe, Signals.of(data), ranges)
+    values: dict[str, Any] = defaults | given | {"recipe": recipe, "space": families.joint_space(searched)}
+
+    _check_selector(values["selector"], searched)
+    values |= _optimizers(values, defaults, given)
+    values |= _counts(values)
+    limit = values.get("time_limit", 1)
+    if not isinstance(limit, numbers.Real) or not float(limit) > 0:
+        raise InputError(f"time_limit must be a number of seconds above zero, not {limit!r}.")
+    if "population" in given or not values["family"]:
+        searched = tuple(dataclasses.replace(each, population=values["population"]) for each in searched)
+    code = {key: lines for key in _PLUGINS if (lines := _code(key, values[key]))}
+    settings = Settings(**values, families=searched, code=code)
+
+    # Building each optimizer once shows a bad option now, and not after stage 1 has run.
+    for each in searched:
+        build(settings.optimizer, len(each.space) or 1, each.population, settings.optimizer_options, settings.seed)
+    build(settings.stage2_optimizer, 2, settings.stage2_population, settings.stage2_optimizer_options, settings.seed)
+    if settings.executor is not None:
+        workers.check(settings.executor)
+    return settings
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
     for name in options.keys() - OPTIONS:
         raise unknown("option", name, OPTIONS)
     given = {name: value for name, value in options.items() if value is not None}
@@ -77,44 +126,58 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
             raise InputError(f"{name} must be a dict by name, not {given[name]!r}.")
     if given.get("progress") not in (None, True, False):
         raise InputError(f"progress must be True, False or None, not {given['progress']!r}.")
-    recipe_name = given.pop("recipe", recipes.DEFAULT)
-    if recipe_name not in list(recipes.RECIPES):
-        raise unknown("recipe", recipe_name, recipes.RECIPES)
-    recipe = recipes.RECIPES[recipe_name]
-    space = recipe.space(data)
-    defaults = {"workers": joblib.cpu_count(), **recipe.defaults(data), **_published(data, recipe.name, space)}
-    published = {name: defaults.pop(name) for name in space if name in defaults} | dict(defaults.get("space", {}))
-    for name, bounds in (published | dict(given.get("space", {}))).items():
-        if name not in space:
-            raise unknown(f"parameter of the recipe {recipe.name!r} called", name, space)
-        space[name] = _range(name, bounds, space[name])
-    values: dict[str, Any] = defaults | given | {"recipe": recipe, "space": space}
+    return given
 
-    find_selector(values["selector"])
+
+def _defaults(data: Dataset, recipe: recipes.Recipe, family: tuple[str, ...]) -> dict[str, Any]:
+    """The recipe's and the dataset's are for the recipe's own method. Families that are named bring their budgets."""
+    defaults = {"workers": joblib.cpu_count(), **recipe.defaults, "family": ()}
+    if recipe.scoring.folds_for(data) == 1:
+        defaults |= recipe.long_defaults
+    if not family or (family == (recipe.family,) and not recipe.mixes):
+        (own,) = families.each_searched((), recipe, Signals.of(data), {})
+        defaults |= _published(data, recipe.name, own.space)
+        ranges = {gene: defaults.pop(gene) for gene in own.space if gene in defaults}
+        defaults["space"] = ranges | dict(defaults.get("space", {}))
+        family = families.listed(defaults["family"])
+    if family:
+        classes = [families.class_of(text) for text in family]
+        budget = {name: max(getattr(each, name) for each in classes) for name in ("generations", "population")}
+        defaults |= budget | {"family": family, "selector": "ensemble", "networks": 1}
+    return defaults
+
+
+def _check_selector(text: str, searched: tuple[Searched, ...]) -> None:
+    names = [each.name for each in searched]
+    selector = find_selector(text).func
+    if names != ["reservoir"] and not getattr(selector, "any_family", False):
+        raise InputError(
+            f"The selector {text!r} goes on from a reservoir, and the families are {names}. Leave selector out."
+        )
+
+
+def _optimizers(values: Mapping[str, Any], defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Stage 2's optimizer, and the options of both stages'."""
     # A sampler proposes named parameters, so it cannot serve for stage 2's thousands of genes.
-    values.setdefault("stage2_optimizer", (defaults if is_sampler(values["optimizer"]) else values)["optimizer"])
-    if is_sampler(values["stage2_optimizer"]):
+    second = values.get("stage2_optimizer", (defaults if is_sampler(values["optimizer"]) else values)["optimizer"])
+    if is_sampler(second):
         usable = [name for name in registry.names("optimizer") if not is_sampler(name)]
         raise InputError(f"An Optuna sampler cannot drive stage 2. Set stage2_optimizer to one of {usable}.")
-    for stage in ("", "stage2_"):
-        (name, own), key = registry.parse("optimizer", values[f"{stage}optimizer"]), f"{stage}optimizer_options"
+    found = {"stage2_optimizer": second}
+    for key, text in {"optimizer_options": values["optimizer"], "stage2_optimizer_options": second}.items():
+        name, in_name = registry.parse("optimizer", text)
+        usual, explicit = defaults.get(key, {}).get(name, {}), given.get(key, {})
         # What stage 2 has only from stage 1's name gives way to its own options.
-        inherited = stage and "stage2_optimizer" not in given
-        values[key] = {**defaults.get(key, {}).get(name, {}), **own, **given.get(key, {}), **({} if inherited else own)}
+        inherited = key.startswith("stage2") and "stage2_optimizer" not in given
+        found[key] = {**usual, **in_name, **explicit} | ({} if inherited else in_name)
+    return found
+
+
+def _counts(values: Mapping[str, Any]) -> dict[str, int]:
     bounds = {"generations": (1, 10**7), "population": (2, MAX_POPULATION)}
     bounds |= {f"stage2_{name}": limits for name, limits in bounds.items()}
     bounds |= {"networks": (1, 1_000), "workers": (1, MAX_WORKERS), "seed": (0, 2**32 - 1)}
-    values |= {name: whole_number(name, values[name], *bounds[name]) for name in bounds.keys() & values.keys()}
-    limit = values.get("time_limit", 1)
-    if not isinstance(limit, numbers.Real) or not float(limit) > 0:
-        raise InputError(f"time_limit must be a number of seconds above zero, not {limit!r}.")
-    settings = Settings(**values, code={key: lines for key in _PLUGINS if (lines := _code(key, values[key]))})
-    # Building each optimizer once shows a bad option now, and not after stage 1 has run.
-    build(settings.optimizer, len(space), settings.population, settings.optimizer_options, settings.seed)
-    build(settings.stage2_optimizer, 2, settings.stage2_population, settings.stage2_optimizer_options, settings.seed)
-    if settings.executor is not None:
-        workers.check(settings.executor)
-    return settings
+    return {name: whole_number(name, values[name], *bounds[name]) for name in bounds.keys() & values.keys()}
 
 
 def _published(data: Dataset, recipe: str, parameters: Iterable[str]) -> Mapping[str, Any]:
@@ -139,6 +202,8 @@ def entry(option: str, text: str) -> registry.Entry:
 
 
 def _code(option: str, text: Any) -> list[Any]:
+    if isinstance(text, tuple):
+        return [line for each in text for line in _code(option, each)]
     if not isinstance(text, str):
         return []
     target = registry.configured(_PLUGINS[option], text)[0]
@@ -157,7 +222,7 @@ def _version(plugin: str) -> str | None:
     return None if declared is None else str(declared)
 
 
-def find_selector(text: str) -> Callable[[Any], Any]:
+def find_selector(text: str) -> functools.partial[Any]:
     """The selector that `text` names, with the options that it gives."""
     function, options = registry.configured("selector", text)
     if not callable(function):
@@ -198,25 +263,3 @@ def build(
             "Check the options, or choose another."
         ) from error
     return built
-
-
-def _range(name: str, bounds: Any, default: Any) -> BaseDistribution:
-    """A parameter's range from an Optuna distribution, a pair (low, high) or one fixed value."""
-    least, most = LIMITS.get(name, (0, math.inf))
-    whole = isinstance(default, IntDistribution)
-    found = bounds
-    try:
-        if not isinstance(bounds, BaseDistribution):
-            low, high = bounds if isinstance(bounds, Iterable) else (bounds, bounds)
-            # IntDistribution would cut a fraction off without a word.
-            kind: Any = IntDistribution if whole and low % 1 == high % 1 == 0 else FloatDistribution
-            found = kind(low, high, log=default.log and low > 0)
-        ends = getattr(found, "choices", None) or (found.low, found.high)
-        if all(least <= end <= most and math.isfinite(end) and (isinstance(end, int) or not whole) for end in ends):
-            return found
-    except (TypeError, ValueError):
-        pass
-    raise InputError(
-        f"The range of {name!r} is {bounds!r}. Give one value or a pair (low, high), "
-        f"{'in whole numbers ' if whole else ''}from {least:,} to {most:,}."
-    )

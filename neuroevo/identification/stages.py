@@ -1,31 +1,32 @@
 """The two stages, each on its own and as one call."""
 
 import functools
-import math
 import time
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import optuna
-from optuna.samplers import BaseSampler
 from threadpoolctl import threadpool_limits
 
 from neuroevo.data.dataset import Dataset
 from neuroevo.errors import InputError
+from neuroevo.estimation.family import Candidate
 from neuroevo.estimation.problem import Problem, Selection
 from neuroevo.identification import identity, records
+from neuroevo.identification.families import Searched
+from neuroevo.identification.family_search import FamilySearch, gene_search
 from neuroevo.identification.result import Result, model_of
 from neuroevo.identification.searching import StageSearch
 from neuroevo.identification.selector import SelectorContext
-from neuroevo.identification.settings import Settings, build, find_selector, resolve
+from neuroevo.identification.settings import Settings, find_selector, resolve
 from neuroevo.search.journal import Checkpoint
-from neuroevo.search.space import Space
-from neuroevo.search.steppers import ParameterSearch, SamplerSearch, Task
+from neuroevo.search.steppers import Task
 from neuroevo.search.store import Store
 
 _STAGE1_ONLY = (
     "recipe",
+    "family",
     "space",
     "optimizer",
     "optimizer_options",
@@ -45,6 +46,7 @@ class Stage1:
     study: optuna.Study = field(repr=False)
     data: Dataset
     reached: Checkpoint = field(repr=False)
+    _candidates: tuple[Candidate, ...] = field(repr=False)
     _options: dict[str, Any] = field(repr=False)
     _identity: dict[str, Any] = field(repr=False)
     _problem: Problem = field(repr=False)
@@ -73,15 +75,14 @@ def identify(data: Dataset, **options: Any) -> Result:
     """
     started = time.monotonic()
     settings = resolve(data, options)
-    limit = settings.time_limit or math.inf
-    first = run_stage1(data, settings, options, started + limit * settings.recipe.stage1_share)
-    return run_stage2(first, settings, started + limit)
+    first = run_stage1(data, settings, options, started + settings.stage_seconds[0])
+    return run_stage2(first, settings, started + settings.seconds)
 
 
 def search_hyperparameters(data: Dataset, **options: Any) -> Stage1:
     """Stage 1 alone. It takes the options of `identify`."""
     settings = resolve(data, options)
-    return run_stage1(data, settings, options, time.monotonic() + (settings.time_limit or math.inf))
+    return run_stage1(data, settings, options, time.monotonic() + settings.seconds)
 
 
 def select_reservoir(stage1: Stage1, selector: str | None = None, **options: Any) -> Result:
@@ -91,46 +92,59 @@ def select_reservoir(stage1: Stage1, selector: str | None = None, **options: Any
     for name in options.keys() & _STAGE1_ONLY:
         raise InputError(f"{name} is stage 1's to set. Pass it to search_hyperparameters.")
     settings = resolve(stage1.data, stage1._options | options | ({"selector": selector} if selector else {}))
-    return run_stage2(stage1, settings, time.monotonic() + (settings.time_limit or math.inf))
-
-
-def mean_score(problem: Problem, networks: int, task: Task) -> float:
-    """Stage 1's fitness: the mean error of some random networks with these hyperparameters."""
-    hyperparameters, seed = task
-    rng = np.random.default_rng(seed)
-    return sum(problem.score(problem.draw(hyperparameters, rng)) for _ in range(networks)) / networks
+    return run_stage2(stage1, settings, time.monotonic() + settings.seconds)
 
 
 def run_stage1(data: Dataset, settings: Settings, options: dict[str, Any], deadline: float) -> Stage1:
-    problem, space, store = (Problem(data, settings.recipe.scoring), Space(settings.space), Store(settings.storage))
+    problem, store = Problem(data, settings.recipe.scoring), Store(settings.storage)
     known_as = identity.stage1(data, settings)
     search = StageSearch(data, settings, store, known_as, deadline)
     study = search.journal.study
-    optimizer = build(settings.optimizer, len(space), settings.population, settings.optimizer_options, settings.seed)
-    stepper = (
-        SamplerSearch(optimizer, space, settings.population, study)
-        if isinstance(optimizer, BaseSampler)
-        else ParameterSearch(optimizer, space)
-    )
-    search.run(stepper, functools.partial(mean_score, problem, settings.networks), settings.generations)
-    first = Stage1(stepper.best_params, study, data, search.journal.saved, options, known_as, problem, store)
+    candidates = (_search_families if settings.family else _search_recipe)(problem, search)
+    genes = dict(candidates[0].genes)
+    first = Stage1(genes, study, data, search.journal.saved, candidates, options, known_as, problem, store)
 
     def example() -> Result:
+        best = candidates[0]
         with threadpool_limits(1):
-            selection = problem.train(SelectorContext(first.hyperparameters, problem, search).draw(0))
+            if settings.family:
+                selection = best.family.train(problem, genes, np.random.default_rng(best.seed))
+            else:
+                selection = problem.train(SelectorContext(candidates, problem, search).draw(0))
         return _result(first, settings, selection, study)
 
     records.annotate(search.journal, 1, example)
     return first
 
 
+def _search_families(problem: Problem, search: StageSearch) -> tuple[Candidate, ...]:
+    """The best candidates of each family that the user named."""
+    settings = search.settings
+    stepper = FamilySearch(settings, search.journal.study)
+    score = functools.partial(Candidate.score, problem=problem, repeats=settings.networks)
+    search.run(stepper, score, settings.generations)
+    return stepper.candidates
+
+
+def _search_recipe(problem: Problem, search: StageSearch) -> tuple[Candidate, ...]:
+    """The best genes of the recipe's family. Its checkpoint is the optimizer's alone, as its version says."""
+    settings, (own,) = search.settings, search.settings.families
+    stepper = gene_search(settings, own.space, own.population, search.journal.study)
+    search.run(stepper, functools.partial(_score, problem, own, settings.networks), settings.generations)
+    return (Candidate(own.name, own.family, stepper.best_params, settings.seed),)
+
+
+def _score(problem: Problem, searched: Searched, repeats: int, task: Task) -> float:
+    return Candidate(searched.name, searched.family, *task).score(problem, repeats)
+
+
 def run_stage2(first: Stage1, settings: Settings, deadline: float) -> Result:
-    data, problem, hyperparameters = first.data, first._problem, first.hyperparameters
-    search = StageSearch(
-        data, settings, first._store, identity.stage2(first._identity, hyperparameters, settings), deadline
-    )
+    problem, known_as = first._problem, identity.stage2(first._identity, first.hyperparameters, settings)
+    if settings.family:
+        known_as["candidates"] = identity.digest([[each.name, each.genes, each.seed] for each in first._candidates])
+    search = StageSearch(first.data, settings, first._store, known_as, deadline)
     with threadpool_limits(1):
-        selection = find_selector(settings.selector)(SelectorContext(hyperparameters, problem, search))
+        selection = find_selector(settings.selector)(SelectorContext(first._candidates, problem, search))
     if not isinstance(selection, Selection):
         raise InputError(f"The selector {settings.selector!r} must return a Selection, as problem.train(member) does.")
     if not np.allclose(np.sum(selection.shares, axis=0), 1):

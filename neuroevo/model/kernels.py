@@ -163,34 +163,47 @@ def run(packed: Array, units: int, state: Array, u: Array, y: Array, rows: Array
     copy_row(states, 0, state, 0, 1.0)
 
 
-@brief
-def states_for(stack: Array, outputs: int, batch: int) -> Array:
-    """Zeros (batch, members, width + loads): each member's row, and then its estimate of each output's load."""
-    width = stack.shape[2] + -(-outputs // LANES) * LANES
-    return zeros(batch * len(stack), width).reshape(batch, len(stack), width)
+@kernel
+def delayed(taps: np.ndarray, scaling: Array, states: Array, members: int, u: Array) -> Array:
+    """Push `u` (1 or batch, inputs) into the delay line of each state, and return its taps (batch, taps), scaled."""
+    columns, first = np.empty((len(states), len(taps))), members * states.shape[2]
+    values = states.reshape(len(states), states.shape[1] * states.shape[2])
+    last = 0
+    for tap in range(len(taps)):
+        last = max(last, taps[tap, 2])
+    for b in range(len(states)):
+        # Each input's oldest value lands where the next input enters, and is overwritten there.
+        for j in range(first + last, first, -1):
+            values[b, j] = values[b, j - 1]
+        for tap in range(len(taps)):
+            i = taps[tap, 0]
+            values[b, first + taps[tap, 1]] = (u[b % len(u), i] - scaling[0, i]) / scaling[1, i]
+            columns[b, tap] = values[b, first + taps[tap, 2]]
+    return columns
 
 
 @kernel
 def step(
-    stack: Array, units: np.ndarray, shares: Array, scaling: Array, states: Array, u: Array, disturbance: Array
+    stack: Array,
+    units: np.ndarray,
+    shares: Array,
+    scaling: Array,
+    taps: np.ndarray,
+    states: Array,
+    u: Array,
+    disturbance: Array,
 ) -> Array:
-    """One step of a whole model, in place, for a batch of `states_for` it. Returns (batch, outputs).
-
-    `u` (1 or batch, inputs), `disturbance` (0 or batch, outputs) and the result are in data units. `scaling` holds
-    the offsets and the spans of the inputs and then the outputs.
-    """
+    """`Ensemble.step`, for the packed members in `stack`."""
     batch, inputs, outputs = len(states), u.shape[1], shares.shape[1]
-    scaled, free = np.empty((batch, inputs)), np.full((batch, outputs), np.nan)
+    columns, free = delayed(taps, scaling, states, len(stack), u), np.full((batch, outputs), np.nan)
     width = stack.shape[2]
     y, sums = np.empty((batch, outputs)), zeros(batch, width)
     for b in range(batch):
-        for i in range(inputs):
-            scaled[b, i] = (u[b % len(u), i] - scaling[0, i]) / scaling[1, i]
         for i in range(outputs):
             y[b, i] = scaling[0, inputs + i]
     for m in range(len(stack)):
-        _advance(stack[m], units[m], states[:, m, :width], sums, scaled[::1], free[::1], False)
-        fed = units[m] + inputs + 1
+        _advance(stack[m], units[m], states[:, m, :width], sums, columns[::1], free[::1], False)
+        fed = units[m] + len(taps) + 1
         for b in range(batch):
             for i in range(outputs):
                 states[b, m, fed + i] += states[b, m, width + i]
@@ -201,28 +214,34 @@ def step(
 
 
 @brief
-def observe(width: int, units: np.ndarray, scaling: Array, rate: Array, state: Array, y: Array) -> None:
-    """Put the measured `y` (outputs,) in place of each member's own in `state`, and update its loads. Skip NaN."""
+def observe(loads: int, fed_back: np.ndarray, scaling: Array, rate: Array, state: Array, y: Array) -> None:
+    """`Ensemble.observe`. Member m's outputs start at the column `fed_back[m]`, and its loads at `loads`."""
     inputs = scaling.shape[1] - len(y)
     for i in range(len(y)):
         if not np.isnan(y[i]):
             measured = (y[i] - scaling[0, inputs + i]) / scaling[1, inputs + i]
-            for m in range(len(units)):
-                fed = units[m] + inputs + 1 + i
-                state[m, width + i] += rate[i] * (measured - state[m, fed])
-                state[m, fed] = measured
+            for m in range(len(fed_back)):
+                state[m, loads + i] += rate[i] * (measured - state[m, fed_back[m] + i])
+                state[m, fed_back[m] + i] = measured
 
 
 @kernel
 def track(
-    stack: Array, units: np.ndarray, shares: Array, scaling: Array, rate: Array, state: Array, u: Array, y: Array
-) -> Array:
-    """`step` and `observe` each row, from and into `state` (a batch of one). Returns the state after each."""
-    states = states_for(stack, y.shape[1], len(u))
-    no_disturbance = np.empty((0, y.shape[1]))
+    stack: Array,
+    units: np.ndarray,
+    shares: Array,
+    scaling: Array,
+    taps: np.ndarray,
+    rate: Array,
+    state: Array,
+    u: Array,
+    y: Array,
+    states: Array,
+) -> None:
+    """`Ensemble.track`, into `states`."""
+    no_disturbance, fed_back = np.empty((0, y.shape[1])), units + (len(taps) + 1)
     for k in range(len(u)):
-        step(stack, units, shares, scaling, state, u[k : k + 1], no_disturbance)
-        observe(stack.shape[2], units, scaling, rate, state[0], y[k])
-        for m in range(len(stack)):
-            copy_row(state[0], m, states[k], m, 1.0)
-    return states
+        step(stack, units, shares, scaling, taps, state, u[k : k + 1], no_disturbance)
+        observe(stack.shape[2], fed_back, scaling, rate, state[0], y[k])
+        for row in range(state.shape[1]):
+            copy_row(state[0], row, states[k], row, 1.0)

@@ -12,7 +12,8 @@ import scipy.signal
 from neuroevo.arrays import Array
 from neuroevo.errors import InputError, NeuroevoWarning, whole_number
 from neuroevo.model.columns import rows_of
-from neuroevo.model.member import Member
+from neuroevo.model.delay_line import DelayLine
+from neuroevo.model.dynamics import Dynamics, Tangent
 from neuroevo.model.reduction import UNSTABLE, reduced
 
 if TYPE_CHECKING:
@@ -21,14 +22,7 @@ if TYPE_CHECKING:
 _NEWTON_STEPS = 20
 _AT_REST = 1e-7
 _NUDGE, _GROWTH, _FEWEST_STEPS = 1e-3, 1e12, 1_000  # A nudge is followed until it could have grown so many times.
-
-
-class _Tangent(NamedTuple):
-    """One step of a member from the state s = [x(k-1); y(k-1)], without its clamp."""
-
-    following: Array
-    a: Array  # The derivative of `following` by s,
-    b: Array  # and by the inputs.
+_Matrices = tuple[Array, Array, Array, Array]  # A, B, C and D
 
 
 class _Part(NamedTuple):
@@ -47,11 +41,9 @@ def linearize(model: "Model", u0: Any, order: int | None, history: "History | No
     if len(point) != 1:
         raise InputError(f"u0 has {len(point):,} rows. Give one value for each of {list(model.inputs)}.")
     order = None if order is None else whole_number("order", order, 1)
-    held, outputs = model.input_scaling.apply(point[0]), len(model.outputs)
-    parts = [
-        _part(member, np.r_[row[: member.units], row[member.fed_back]], held)
-        for member, row in zip(model.members, model.initial_state(history, point), strict=True)
-    ]
+    held, outputs = model.input_scaling.apply(point[0])[model.line.sources], len(model.outputs)
+    rows = model.initial_state(history, point)[: len(model.members)]
+    parts = [_part(member, row[member.memory], held) for member, row in zip(model.members, rows, strict=True)]
     parts, shares = _without_ripple(model, parts)
     if (np.array([not part.rests for part in parts]) @ shares).max() > 0.1:
         _warn(
@@ -59,17 +51,35 @@ def linearize(model: "Model", u0: Any, order: int | None, history: "History | No
             "would start. A history chooses that state."
         )
     model.warn_of_limits(point, np.sum(shares * [part.clamped for part in parts], axis=0) > 0.1)
-    blocks, b = [part.a for part in parts], np.vstack([part.b for part in parts])
-    c = np.hstack([share[:, None] * part.a[-outputs:] for part, share in zip(parts, shares, strict=True)])
-    d = np.sum(shares[:, :, None] * [part.b[-outputs:] for part in parts], axis=0)
+    systems = [
+        (part.a, part.b, share[:, None] * part.a[-outputs:], share[:, None] * part.b[-outputs:])
+        for part, share in zip(parts, shares, strict=True)
+    ]
     if order is None:
-        a = scipy.linalg.block_diag(*blocks)
-    else:  # In scaled units, so that every signal counts alike.
+        blocks, b, c, d = _in_parallel(systems)
+        a, b, c, d = _behind(model.line, scipy.linalg.block_diag(*blocks), b, c, d)
+    else:
+        # In scaled units, so that every signal counts alike. A line for each member keeps A block-diagonal, and
+        # balancing then merges those copies.
+        blocks, b, c, d = _in_parallel([_behind(model.line, *system) for system in systems])
         a, b, c = reduced(blocks, b, c, order, max(part.radius for part in parts))
     per_input, per_output = 1 / model.input_scaling.span, model.output_scaling.span[:, None]
     return scipy.signal.StateSpace(
         a, b * per_input, per_output * c, per_output * d * per_input, dt=model.sample_time or True
     )
+
+
+def _in_parallel(systems: list[_Matrices]) -> tuple[list[Array], Array, Array, Array]:
+    """The diagonal blocks of A, and B, C and D, for the sum of systems with the same inputs."""
+    a, b, c, d = zip(*systems, strict=True)
+    return list(a), np.vstack(b), np.hstack(c), np.sum(d, axis=0)
+
+
+def _behind(line: DelayLine, a: Array, b: Array, c: Array, d: Array) -> _Matrices:
+    """The series connection of the delay line and a system that takes its taps."""
+    line_a, line_b, line_c, line_d = line.system()
+    joint = np.block([[a, b @ line_c], [np.zeros((len(line_a), len(a))), line_a]])
+    return joint, np.vstack([b @ line_d, line_b]), np.hstack([c, d @ line_c]), d @ line_d
 
 
 def _without_ripple(model: "Model", parts: list[_Part]) -> tuple[list[_Part], Array]:
@@ -96,54 +106,40 @@ def _warn(message: str, stacklevel: int = 4) -> None:
     warnings.warn(message, NeuroevoWarning, stacklevel=stacklevel)
 
 
-def _part(member: Member, start: Array, u: Array) -> _Part:
+def _part(member: Dynamics, start: Array, u: Array) -> _Part:
     (following, a, b), rests = _at_rest(member, start, u)
-    y = slice(member.units, None)
-    clamped = (following[y] <= member.clamp[0]) | (following[y] >= member.clamp[1])
+    y = slice(-member.outputs, None)
+    clamped = member.at_clamp(following[y])
     a[y][clamped] = b[y][clamped] = 0
     radius = np.abs(np.linalg.eigvals(a)).max()
     excursion = _excursion(member, following, u, radius) if radius > UNSTABLE else np.zeros(member.outputs)
     return _Part(a, b, radius, rests, clamped, excursion)
 
 
-def _excursion(member: Member, point: Array, u: Array, radius: float) -> Array:
+def _excursion(member: Dynamics, point: Array, u: Array, radius: float) -> Array:
     """How far a nudge from the unstable `point` takes each output. To its clamp counts as without end."""
     state = member.zero_state()
-    state[0, : member.units], state[0, member.fed_back] = np.split(point + _NUDGE, [member.units])
+    state[0, member.memory] = point + _NUDGE
     steps = max(math.ceil(math.log(_GROWTH, radius)), _FEWEST_STEPS)
     y = member.run(state, np.tile(u, (steps, 1)))
-    clamped = (y <= member.clamp[0]) | (y >= member.clamp[1])
-    return np.where(clamped, np.inf, np.abs(y - point[member.units :])).max(axis=0)
+    return np.where(member.at_clamp(y), np.inf, np.abs(y - point[-member.outputs :])).max(axis=0)
 
 
-def _tangent(member: Member, state: Array, u: Array) -> _Tangent:
-    units, inputs = member.units, slice(member.units, member.units + member.inputs)
-    drive = member.weights @ np.r_[state[:units], u, 1, state[units:]]
-    x = (1 - member.leak) * state[:units] + member.leak * np.where(member.linear, drive, np.tanh(drive))
-    of_x = (member.leak * np.where(member.linear, 1, 1 - np.tanh(drive) ** 2))[:, None] * member.weights
-    of_x[:, :units] += np.diag(1 - member.leak)
-    of_y = member.readout[:, :units] @ of_x
-    of_y[:, inputs] += member.readout[:, inputs]
-    slopes = np.vstack([of_x, of_y])
-    following = np.r_[x, member.readout @ np.r_[x, u, 1]]
-    return _Tangent(following, slopes[:, np.r_[:units, member.fed_back]], slopes[:, inputs])
-
-
-def _at_rest(member: Member, start: Array, u: Array) -> tuple[_Tangent, bool]:
+def _at_rest(member: Dynamics, start: Array, u: Array) -> tuple[Tangent, bool]:
     """The tangent at the state of rest near `start`, or at `start` if there is none within the clamps.
 
-    `Member.rest` follows a run, so it finds stable rests alone. A controller is often designed for an unstable one,
+    `Dynamics.rest` follows a run, so it finds stable rests alone. A controller is often designed for an unstable one,
     which Newton's method on one step's Jacobian finds too.
     """
-    first = tangent = _tangent(member, start, u)
+    first = tangent = member.tangent(start, u)
     state = start
     for _ in range(_NEWTON_STEPS):
-        miss, y = tangent.following - state, state[member.units :]
+        miss, y = tangent.following - state, state[-member.outputs :]
         if np.abs(miss).max() < _AT_REST and np.all((member.clamp[0] < y) & (y < member.clamp[1])):
             return tangent, True
         step = np.linalg.lstsq(np.eye(len(state)) - tangent.a, miss)[0]
         if np.abs(step).max() < 1e-3 * _AT_REST:
             break
-        state = state + step / max(1, np.abs(step[member.units :]).max())  # A long step may leave the known ground.
-        tangent = _tangent(member, state, u)
+        state = state + step / max(1, np.abs(step[-member.outputs :]).max())  # A long step may leave the known ground.
+        tangent = member.tangent(state, u)
     return first, False

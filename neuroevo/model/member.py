@@ -1,32 +1,31 @@
 """One network, in scaled units."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from neuroevo.arrays import Array, State
 from neuroevo.model import kernels
-from neuroevo.model.rest import STRETCH, fixed_point
+from neuroevo.model.dynamics import Dynamics, Tangent
 from neuroevo.numerics.simd import padded, unfilled
 
 BLOCK_ROWS = 16_384
 """A run holds this many states at a time."""
-_HOLDS = (32, 64, 128, 256, 512, 1024)  # steps
-_STOPPED = 1e-9  # The largest change of a state over one hold.
 _STORED = ("weights", "leak", "linear", "readout", "clamp")
 
 
 @dataclass(frozen=True, eq=False)
-class Member:
+class Member(Dynamics):
     """A recurrent network with output feedback.
 
         x(k) = (1 - leak) x(k-1) + leak f(weights [x(k-1); u(k); 1; y(k-1)])
         y(k) = clip(readout [x(k); u(k); 1], clamp[0], clamp[1])
 
-    f is tanh, or the identity for the `linear` units. Lags, dead time and linear state-space models are all made of
-    linear units, so every model has this one form.
+    f is tanh, or the identity for the `linear` units. Lags and linear state-space models are made of linear units, so
+    the built-in families all have this one form. Its state is [x(k), u(k), 1, y(k)].
     """
 
     weights: Array  # (units, units + inputs + 1 + outputs)
@@ -36,6 +35,9 @@ class Member:
     clamp: Array  # (2, outputs)
     ridge: Array | None = None
     """How to fit the readout: a penalty per weight, or None for the pseudoinverse without a constant term."""
+    family: str = "network"
+    order: int | None = None
+    """The states of the model that it stands for, if those are fewer than its units."""
 
     def __post_init__(self) -> None:
         # The kernels check no bounds, so nothing misshapen may reach them.
@@ -58,9 +60,31 @@ class Member:
         return self.readout.shape[1] - self.units - 1
 
     @property
-    def fed_back(self) -> slice:
-        """Where y is in a state, and in a row of `weights`."""
-        return slice(self.readout.shape[1], self.weights.shape[1])
+    def width(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def memory(self) -> np.ndarray:
+        return np.r_[: self.units, self.fed_back]
+
+    @property
+    def is_linear(self) -> bool:
+        return bool(self.linear.all())
+
+    def structure(self) -> dict[str, int]:
+        counts = {"order": self.units if self.order is None else self.order}
+        if not self.is_linear:
+            counts["tanh units"] = int(np.sum(~self.linear))
+        return counts | {"weights": int(np.count_nonzero(self.weights) + np.count_nonzero(self.readout))}
+
+    def to_arrays(self) -> State:
+        return {name: getattr(self, name) for name in _STORED}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        numbers = (arrays[name].astype(float, casting="safe") for name in ("weights", "leak", "readout", "clamp"))
+        weights, leak, readout, clamp = numbers
+        return cls(weights, leak, arrays["linear"], readout, clamp)
 
     @functools.cached_property
     def packed(self) -> Array:
@@ -69,14 +93,32 @@ class Member:
         return kernels.pack(weights, leak, self.linear.copy(), readout, clamp)
 
     def with_readout(self, readout: Array) -> "Member":
-        member = Member(self.weights, self.leak, self.linear, readout, self.clamp, self.ridge)
+        member = Member(self.weights, self.leak, self.linear, readout, self.clamp, self.ridge, self.family, self.order)
         # Copying is several times faster than transposing the weights again.
         member.__dict__["packed"] = kernels.repack(self.packed, _plain(readout))
         return member
 
     def zero_state(self) -> Array:
-        """(1, width): the row [x, u, 1, y], padded."""
-        return padded(1, self.weights.shape[1])
+        return padded(1, self.width)
+
+    def step(self, states: Array, u: Array) -> Array:
+        """For an ensemble with other forms in it. One of networks alone goes through `kernels.step`."""
+        x, ones = states[:, : self.units], np.ones((len(u), 1))
+        drive = np.hstack([x, u, ones, states[:, self.fed_back]]) @ self.weights.T
+        activation = np.where(self.linear, drive.clip(-kernels.STATE_LIMIT, kernels.STATE_LIMIT), np.tanh(drive))
+        sources = np.hstack([(1 - self.leak) * x + self.leak * activation, u, ones])
+        return np.hstack([sources, sources @ self.readout.T])
+
+    def tangent(self, memory: Array, u: Array) -> Tangent:
+        units, inputs = self.units, slice(self.units, self.units + self.inputs)
+        drive = self.weights @ np.r_[memory[:units], u, 1, memory[units:]]
+        x = (1 - self.leak) * memory[:units] + self.leak * np.where(self.linear, drive, np.tanh(drive))
+        of_x = (self.leak * np.where(self.linear, 1, 1 - np.tanh(drive) ** 2))[:, None] * self.weights
+        of_x[:, :units] += np.diag(1 - self.leak)
+        of_y = self.readout[:, :units] @ of_x
+        of_y[:, inputs] += self.readout[:, inputs]
+        jacobian = np.vstack([of_x, of_y])
+        return Tangent(np.r_[x, self.readout @ np.r_[x, u, 1]], jacobian[:, self.memory], jacobian[:, inputs])
 
     def blocks(self, state: Array, u: Array, y: Array | None = None) -> Iterator[tuple[slice, Array]]:
         """Run on from `state`, which is updated, and yield (rows of `u`, their states), in one reused buffer.
@@ -97,70 +139,18 @@ class Member:
             yield rows, states
 
     def run(self, state: Array, u: Array, y: Array | None = None) -> Array:
-        """As `blocks`, but return what was fed back: (rows, outputs). Without `y`, that is the free run."""
         outputs = np.empty((len(u), self.outputs))
         for rows, states in self.blocks(state, u, y):
             outputs[rows] = states[:, self.fed_back]
         return outputs
 
-    def rest(self, u: Array, settle: int) -> tuple[Array, Array]:
-        """The state that the input `u` (1, inputs) settles to, and how far each output was still moving.
-
-        1. A jump from the zero state can throw a member off the ground that it knows, for good. So it first sits at
-           the origin for `settle` steps, and takes as many to move to `u`.
-        2. It holds `u` for about 2,000 steps, or until it stops, as most members do.
-        3. If an output is then at its clamp, as an integrator's is, there is no rest, and it stays at the origin.
-        4. If it still moves, `fixed_point` follows it to the end. Where that is no rest within the clamps, as for a
-           slow integrator or a limit cycle, it stays where step 2 left it.
-        """
-        origin = self.zero_state()
-        self.run(origin, np.zeros((settle, self.inputs)), np.zeros((settle, self.outputs)))
-        state = origin.copy()
-        self.run(state, np.arange(settle)[:, None] / max(settle, 1) * u)
-
-        for steps in _HOLDS:
-            before = state[0].copy()
-            self.run(state, u.repeat(steps, axis=0))
-            if stopped := np.abs(state - before).max() < _STOPPED:
-                break
-        if (clamped := self._clamped(state[0])).any():
-            return origin, np.where(clamped, np.inf, np.abs(state[0] - before)[self.fed_back])
-
-        end = state[0]
-        if not stopped:
-            end, found = fixed_point(functools.partial(self._after, u.repeat(STRETCH, axis=0)), end, self.fed_back)
-            if found and not self._clamped(end).any():
-                state[0] = end
-                return state, np.zeros(self.outputs)
-        return state, np.where(self._clamped(end), np.inf, np.abs(end - before)[self.fed_back])
-
-    def _after(self, u: Array, start: Array) -> Array:
-        """The state (width,) after a free run on `u` from `start`, which is left as it was."""
-        state = self.zero_state()
-        state[0] = start
-        self.run(state, u)
-        return state[0]
-
-    def _clamped(self, state: Array) -> np.ndarray:
-        y = state[self.fed_back]
-        return (y <= self.clamp[0]) | (y >= self.clamp[1])
+    def one_step_ahead(self, state: Array, u: Array, y: Array) -> Array:
+        predicted = np.empty(y.shape)
+        for rows, states in self.blocks(state, u, y):
+            predicted[rows] = np.clip(states[:, : self.readout.shape[1]] @ self.readout.T, *self.clamp)
+        return predicted
 
 
 def _plain(values: Array) -> Array:
     """`values` in the one layout that the kernels are compiled for."""
     return values if values.dtype == float and values.flags.carray else np.array(values, float, order="C")
-
-
-def to_arrays(members: Sequence[Member]) -> State:
-    """Trained members as named arrays, for a file or a checkpoint."""
-    return {f"member{i}.{name}": getattr(member, name) for i, member in enumerate(members) for name in _STORED}
-
-
-def from_arrays(arrays: Mapping[str, np.ndarray]) -> tuple[Member, ...]:
-    count = sum(name.startswith("member") for name in arrays) // len(_STORED)
-    return tuple(Member(**{name: arrays[f"member{i}.{name}"] for name in _STORED}) for i in range(count))
-
-
-def settled(values: Array, steps: int) -> Array:
-    """`values` after `steps` copies of their first row, which bring a network near its steady state."""
-    return np.concatenate([values[:1].repeat(steps, axis=0), values]) if steps else values

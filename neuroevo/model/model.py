@@ -13,14 +13,15 @@ import numpy as np
 from neuroevo.arrays import Array
 from neuroevo.data.scaling import Scaling
 from neuroevo.errors import InputError, NeuroevoWarning, whole_number
-from neuroevo.model import kernels
+from neuroevo.model import description, model_file
 from neuroevo.model.bands import LEVELS, Bands, half_width, normal_quantiles
 from neuroevo.model.columns import constant_columns, matrix_of, rows_of, table_like
-from neuroevo.model.member import Member, settled
+from neuroevo.model.delay_line import DelayLine, Delays, undelayed
+from neuroevo.model.dynamics import Dynamics, settled
+from neuroevo.model.ensemble import Ensemble, ensemble_of
 from neuroevo.model.prediction import ahead
 from neuroevo.model.stepping import ModelStepper
 from neuroevo.model.verdict import Verdict
-from neuroevo.numerics.simd import zeros
 
 _LONG = 50_000  # rows
 History = tuple[Any, Any]
@@ -29,9 +30,9 @@ History = tuple[Any, Any]
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The weighted mean of members that each run on their own output. It keeps no state between calls."""
+    """The weighted mean of members behind a delay line. It keeps no state between calls."""
 
-    members: tuple[Member, ...]
+    members: tuple[Dynamics, ...]
     shares: Array  # (members, outputs); each column sums to one
     input_scaling: Scaling
     output_scaling: Scaling
@@ -54,6 +55,8 @@ class Model:
     """The values at which the `dropped` inputs stood, by name."""
     verdicts: Mapping[str, Verdict] = field(default_factory=dict)
     """By output. A model that was stored in format 1 has none."""
+    delays: Delays = ()
+    """The columns that the members see, as pairs of an input's position and its delay in rows. By default, none."""
 
     def __post_init__(self) -> None:
         inputs, outputs = len(self.inputs), len(self.outputs)
@@ -63,8 +66,11 @@ class Model:
             if not np.size(getattr(self, name)):
                 object.__setattr__(self, name, np.zeros(outputs))
         # The kernels check no bounds, so nothing misshapen may reach them.
-        if {(member.inputs, member.outputs) for member in self.members} != {(inputs, outputs)}:
-            raise ValueError(f"a model needs members, each with {inputs} input(s) and {outputs} output(s)")
+        object.__setattr__(self, "delays", tuple(map(tuple, self.delays)) or undelayed(inputs))
+        if {i for i, _ in self.delays} != set(range(inputs)) or any(rows < 0 for _, rows in self.delays):
+            raise ValueError(f"delays needs a tap of zero rows or more for each of {inputs} input(s), and no other")
+        if {(member.inputs, member.outputs) for member in self.members} != {(len(self.delays), outputs)}:
+            raise ValueError(f"a model needs members, each with {len(self.delays)} input(s) and {outputs} output(s)")
         for name, shape in {
             "shares": (len(self.members), outputs),
             "input_range": (2, inputs),
@@ -81,9 +87,12 @@ class Model:
                 raise ValueError("a scaling needs an offset and a span other than zero for each column")
 
     def __repr__(self) -> str:
-        units = sum(member.units for member in self.members)
-        size = f"{len(self.members)} member(s), {units} units"
-        return f"<Model {list(self.inputs)} to {list(self.outputs)}: {size}>"
+        families = ", ".join(dict.fromkeys(member.family for member in self.members))
+        return f"<Model {list(self.inputs)} to {list(self.outputs)}: {len(self.members)} member(s), {families}>"
+
+    def describe(self) -> str:
+        """What the model is, in a few lines: its size, each family's share and orders, and the dead times."""
+        return "\n".join(description.describe(self))
 
     def simulate(self, u: Any, history: History | None = None) -> Any:
         """The free run on inputs `u` (rows, inputs), as (rows, outputs). A DataFrame gives a DataFrame.
@@ -110,8 +119,8 @@ class Model:
         """As `simulate`, but row t knows the measured `y` up to row t - steps. NaN in `y` is not measured."""
         steps = whole_number("steps", steps, 1)
         inputs, measured = self.measured(u, y, "record")
-        scaled = self.input_scaling.apply(inputs), self.output_scaling.apply(measured)
-        starts, work = self._starts(history, inputs[:1]), len(inputs) * steps
+        line, starts = self._starts(history, inputs[:1])
+        scaled, work = (self._taps(line, inputs), self.output_scaling.apply(measured)), len(inputs) * steps
         runs = self._each(lambda member, state: ahead(member, self.load_rate, state, *scaled, steps), starts, work)
         predicted, _, clamped = self._average(runs)
         self.warn_of_limits(inputs, clamped, from_rest=history is None)
@@ -128,15 +137,15 @@ class Model:
 
     def rests(self, u0: Array) -> Array:
         """(members, outputs): where each member comes to rest under `u0` (inputs,)."""
-        states = zip(self.members, self._starts(None, u0[None]), strict=True)
+        states = zip(self.members, self._starts(None, u0[None])[1], strict=True)
         return self.output_scaling.undo(np.array([state[0, member.fed_back] for member, state in states]))
 
     def runner(self, u0: Array) -> Callable[[Array], Array]:
         """A function that runs on from the rest under `u0` (inputs,), a block of input rows with each call."""
-        states = self._starts(None, u0[None])
+        line, states = self._starts(None, u0[None])
 
         def run_on(u: Array) -> Array:
-            scaled = self.input_scaling.apply(u)
+            scaled = self._taps(line, u)
             return self._average(self._each(lambda member, state: member.run(state, scaled), states, len(u)))[0]
 
         return run_on
@@ -146,10 +155,15 @@ class Model:
         return self._average(self._free_runs(self.input_matrix(u), history))[1]
 
     def _free_runs(self, u: Array, history: History | None) -> Iterator[Array]:
-        scaled = self.input_scaling.apply(u)
-        return self._each(lambda member, state: member.run(state, scaled), self._starts(history, u[:1]), len(u))
+        line, states = self._starts(history, u[:1])
+        scaled = self._taps(line, u)
+        return self._each(lambda member, state: member.run(state, scaled), states, len(u))
 
-    def _each(self, run: Callable[[Member, Array], Array], states: list[Array], rows: int) -> Iterator[Array]:
+    def _taps(self, line: Array, u: Array) -> Array:
+        """What the members see of the inputs `u`, through the delay line from its state `line`, which is updated."""
+        return self.line.run(line, self.input_scaling.apply(u))
+
+    def _each(self, run: Callable[[Dynamics, Any], Array], states: list[Any], rows: int) -> Iterator[Array]:
         """`run` for each member and its state, in order. Long runs share the cores."""
         if rows < _LONG or len(self.members) == 1:
             yield from map(run, self.members, states)
@@ -167,7 +181,7 @@ class Model:
         at_clamp: Any = 0.0
         for member, share, run in zip(self.members, self.shares, runs, strict=True):
             mean, squares = mean + share * run, squares + share * run**2
-            at_clamp = at_clamp + share * ((run <= member.clamp[0]) | (run >= member.clamp[1]))
+            at_clamp = at_clamp + share * member.at_clamp(run)
         spread = np.sqrt(np.maximum(squares - mean**2, 0)) * np.abs(self.output_scaling.span)
         return self.output_scaling.undo(mean), spread, np.sum(at_clamp > 0.1, axis=0)
 
@@ -213,10 +227,7 @@ class Model:
         """The state after `history`, or else at rest under the input `u0` (by default mid-range)."""
         u0 = self.input_range.mean(axis=0) if u0 is None else u0
         first = self.input_matrix(rows_of(u0, self.inputs, "u0", self.dropped)[:1], "u0")
-        state = kernels.states_for(self._stack, len(self.outputs), 1)[0]
-        for row, start in zip(state, self._starts(history, first), strict=True):
-            row[: start.shape[1]] = start[0]
-        return state
+        return self.ensemble.joined(*self._starts(history, first))
 
     def step(self, state: Array, u: Any, disturbance: Any = None) -> tuple[Array, Array]:
         """The next state and its outputs (outputs,), for one row of inputs. `state` is left as it was.
@@ -228,30 +239,28 @@ class Model:
         outputs = len(self.outputs)
         rows = rows_of(u, self.inputs, "u", self.dropped)
         noise = np.empty((0, outputs)) if disturbance is None else rows_of(disturbance, self.outputs, "disturbance")
-        if states.shape[1:] != self._state_shape or not np.isfinite(states).all():
+        if states.shape[1:] != self.ensemble.shape or not np.isfinite(states).all():
             raise InputError("This state is not one of this model's. Get one from its initial_state().")
         if len(rows) not in (1, len(states)) or not np.isfinite(rows).all():
             raise InputError(f"u must hold a finite number for each of {list(self.inputs)}, and is {u!r}.")
         if noise.shape not in ((0, outputs), (len(states), outputs)) or not np.isfinite(noise).all():
             raise InputError(f"disturbance must be finite and of shape {(len(states), outputs)}, not {noise.shape}.")
-        y = kernels.step(*self.compiled, states, rows, noise)
+        y = self.ensemble.step(states, rows, noise)
         return (states, y) if np.ndim(state) == 3 else (states[0], y[0])
 
-    def linearize(self, u0: Any, order: int | None = None, history: History | None = None) -> Any:
+    def linearize(self, u0: Any = None, order: int | None = None, history: History | None = None) -> Any:
         """A discrete `scipy.signal.StateSpace` for small changes about the rest under the inputs `u0`.
 
-        It is in the data's units and sample time. `order` reduces it to at most that many states. Where there are
-        several states of rest, it takes the one near the end of `history`.
+        It is in the data's units and sample time. `u0` is mid-range by default. `order` reduces it to at most that many
+        states. Where there are several states of rest, it takes the one near the end of `history`.
         """
         from neuroevo.model.linearization import linearize
 
-        return linearize(self, u0, order, history)
+        return linearize(self, self.input_range.mean(axis=0) if u0 is None else u0, order, history)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an .npz file for `load_model`. An older file stays whole until the new one is."""
-        from neuroevo.model.model_file import save
-
-        save(self, path)
+        model_file.save(self, path)
 
     def input_matrix(self, u: Any, what: str = "u") -> Array:
         """`u` as finite floats (rows, inputs). A DataFrame's columns are matched by name."""
@@ -279,44 +288,40 @@ class Model:
         """Outputs `y` as a DataFrame on the index of `u`, if that is one."""
         return table_like(u, y, self.outputs)
 
-    def _starts(self, history: History | None, first: Array) -> list[Array]:
-        """Each member's state after the history, or at rest under the input `first` (1 or 0, inputs)."""
+    def _starts(self, history: History | None, first: Array) -> tuple[Array, list[Array]]:
+        """The delay line's state and the members', after the history or at rest under `first` (1 or 0, inputs)."""
         if history is not None:
             if not isinstance(history, tuple | list) or len(history) != 2:
                 raise InputError("history must be a pair (u_past, y_past) of the rows just before the run.")
             u, y = self.measured(*history)
             if len(u):
-                u = settled(self.input_scaling.apply(u), self.settle)
+                line = np.zeros(self.line.size)
+                u = self._taps(line, settled(u, self.settle))
                 y = settled(self.output_scaling.apply(y), self.settle)
-                states = [member.zero_state() for member in self.members]
-                for _ in self._each(lambda member, state: member.run(state, u, y), states, len(u)):
-                    pass
-                return states
+                return line, list(self._each(lambda member, _: member.after(u, y), [None] * len(self.members), len(u)))
         held = self.input_scaling.apply(first if len(first) else self.input_range[:1])
-        return [member.rest(held, self.settle)[0] for member in self.members]
+        rests = [member.rest(held[:, self.line.sources], self.settle)[0] for member in self.members]
+        return self.line.at_rest(held[0]), rests
 
     @functools.cached_property
     def restless(self) -> np.ndarray:
         """(outputs,): whether most of an output's weight keeps moving, under inputs on either side of mid-range."""
-        held = self.input_scaling.apply(np.array([[0.7, 0.3], [0.3, 0.7]]) @ self.input_range)
+        held = self.input_scaling.apply(np.array([[0.7, 0.3], [0.3, 0.7]]) @ self.input_range)[:, self.line.sources]
         moving = [[member.rest(u[None], self.settle)[1] > 0.5 for member in self.members] for u in held]
         return np.sum(self.shares * np.array(moving), axis=1).max(axis=0) > 0.5
 
     @functools.cached_property
-    def _state_shape(self) -> tuple[int, ...]:
-        return kernels.states_for(self._stack, len(self.outputs), 0).shape[1:]
+    def line(self) -> DelayLine:
+        return DelayLine(self.delays)
 
     @functools.cached_property
-    def _stack(self) -> Array:
-        height, width = np.max([member.packed.shape for member in self.members], axis=0)
-        stack = zeros(len(self.members) * height, width).reshape(-1, height, width)
-        for layer, member in zip(stack, self.members, strict=True):
-            layer[: len(member.packed), : member.packed.shape[1]] = member.packed
-        return stack
-
-    @functools.cached_property
-    def compiled(self) -> tuple[Array, np.ndarray, Array, Array]:
-        """The model as `kernels.step` takes it."""
+    def ensemble(self) -> Ensemble:
+        """What takes a step."""
         scalings = (self.input_scaling, self.output_scaling)
         scaling = np.hstack([[each.offset, each.span] for each in scalings], dtype=float)
-        return self._stack, np.array([member.units for member in self.members]), self.shares, scaling
+        return ensemble_of(self.members, self.shares, scaling, self.line)
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """The model that `Model.save` wrote. Opening a file runs no code from it."""
+    return model_file.load(path, Model)

@@ -6,7 +6,7 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,14 +14,16 @@ from neuroevo.arrays import State
 from neuroevo.data.scaling import Scaling
 from neuroevo.errors import InputError
 from neuroevo.files import replacing
-from neuroevo.model import member
-from neuroevo.model.model import Model
+from neuroevo.model import storing
 from neuroevo.model.verdict import Verdict
+
+if TYPE_CHECKING:
+    from neuroevo.model.model import Model
 
 FORMAT = 2
 MAX_BYTES = 2**31
 _ARRAYS = ("shares", "input_range", "residual_scale", "residual_quantiles", "usual_spread", "load_rate")
-_MAX_SETTLE = 1_000_000
+_MAX_SETTLE, _MAX_DELAY = 1_000_000, 10_000  # rows
 # The fields that are stored as JSON, and what each may be.
 _DETAILS: dict[str, Callable[[Any], bool]] = {
     "inputs": lambda value: _list_of(str, value),
@@ -33,6 +35,7 @@ _DETAILS: dict[str, Callable[[Any], bool]] = {
     "dropped": lambda value: _list_of(int, value),
     "constants": lambda value: isinstance(value, dict) and _list_of(float, list(value.values())),
     "verdicts": lambda value: isinstance(value, dict),
+    "delays": lambda value: _list_of(list, value) and all(map(_is_tap, value)),
 }
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -49,13 +52,13 @@ _DAMAGE = (
 _SCALINGS = ("input_scaling", "output_scaling")
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
+def save(model: "Model", path: str | os.PathLike[str]) -> None:
     arrays: dict[str, Any] = {
         "neuroevo_model_format": np.array(FORMAT),
         "details": np.array(json.dumps({name: getattr(model, name) for name in _DETAILS}, default=_jsonable)),
         **{name: getattr(model, name) for name in _ARRAYS},
         **{name: np.array([getattr(model, name).offset, getattr(model, name).span]) for name in _SCALINGS},
-        **member.to_arrays(model.members),
+        **storing.to_arrays(model.members),
     }
     try:
         with replacing(path) as file:
@@ -70,8 +73,8 @@ def _jsonable(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else dict(value)
 
 
-def load_model(path: str | os.PathLike[str]) -> Model:
-    """The model that `Model.save` wrote. Opening a file runs no code from it."""
+def load(path: str | os.PathLike[str], build: Callable[..., "Model"]) -> "Model":
+    """What `build` makes of the stored fields. If it refuses them, the file is damaged."""
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
             if sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()) > MAX_BYTES:
@@ -81,7 +84,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
                 raise InputError(
                     f"{path} is in model format {version}, and this neuroevo reads up to {FORMAT}. Upgrade neuroevo."
                 )
-            return _model({name: np.asarray(archive[name]) for name in archive})
+            return build(**_fields({name: np.asarray(archive[name]) for name in archive}))
     except InputError:
         raise
     except OSError as error:
@@ -95,10 +98,10 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         ) from None
 
 
-def _model(stored: State) -> Model:
+def _fields(stored: State) -> dict[str, Any]:
     details = json.loads(str(stored.pop("details")))
     if stored["neuroevo_model_format"] == 1:
-        details |= {"constants": {}, "verdicts": {}}
+        details |= {"constants": {}, "verdicts": {}, "delays": []}
         stored["load_rate"] = np.zeros_like(stored["usual_spread"])
     for name, allowed in _DETAILS.items():
         if not allowed(details[name]):
@@ -109,27 +112,34 @@ def _model(stored: State) -> Model:
     if len(details["constants"]) not in (0, len(dropped)):
         raise ValueError("its constants are not its dropped inputs")
     details["verdicts"] = {name: Verdict.from_dict(each) for name, each in details["verdicts"].items()}
-    arrays = {name: _numbers(name, values) for name, values in stored.items()}
+    arrays = {name: _checked(name, values) for name, values in stored.items()}
     if not all(arrays[name].size for name in _ARRAYS):
         raise ValueError("one of its arrays is empty")
-    members = member.from_arrays(arrays)
+    members = storing.from_arrays(arrays)
     if not all(np.all([m.clamp[0] <= m.clamp[1], m.clamp[0] < np.inf, m.clamp[1] > -np.inf]) for m in members):
         raise ValueError("a clamp leaves no room for the output")
-    fields: dict[str, Any] = {
+    return {
+        "members": members,
         **{name: arrays[name] for name in _ARRAYS},
         **{name: Scaling(*arrays[name]) for name in _SCALINGS},
         **{name: tuple(v) if isinstance(v := details[name], list) else v for name in _DETAILS},
     }
-    return Model(members, **fields)
 
 
-def _numbers(name: str, values: np.ndarray) -> np.ndarray:
-    """A stored array in the machine's own layout, whatever wrote it."""
+def _checked(name: str, values: np.ndarray) -> np.ndarray:
+    """A stored array in the machine's own layout, whatever wrote it. A member's may also be text or whole numbers."""
+    of_member = name.startswith("member")
+    if of_member and values.dtype.kind == "U":
+        return values
     if values.dtype.kind not in "biuf":
         raise ValueError(f"{name} does not hold real numbers")
     if not np.all(~np.isnan(values) if name.endswith(".clamp") else np.isfinite(values)):
         raise ValueError(f"{name} is not finite")
-    return values if name.endswith(".linear") else np.array(values, float, order="C")
+    return values if of_member and values.dtype.kind != "f" else np.array(values, float, order="C")
+
+
+def _is_tap(pair: list[Any]) -> bool:
+    return len(pair) == 2 and _list_of(int, pair) and pair[1] <= _MAX_DELAY
 
 
 def _list_of(kind: type, value: object) -> bool:

@@ -14,14 +14,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.model import kernels
-from neuroevo.model.member import Member
+from neuroevo.model.delay_line import DelayLine, undelayed
+from neuroevo.model.dynamics import Dynamics
+from neuroevo.model.ensemble import ensemble_of
 
 _BATCH = 240  # runs whose states stay in cache together
 _RATES = np.array([0.02, 0.04, 0.08, 0.15, 0.3, 0.5, 0.75, 1.0])  # Even the least follows a load within 200 rows.
 
 
-def ahead(member: Member, rate: Array, state: Array, u: Array, y: Array, steps: int) -> Array:
+def ahead(member: Dynamics, rate: Array, state: Array, u: Array, y: Array, steps: int) -> Array:
     """(rows, outputs), scaled: row t is the free run from the state that has seen `y` up to row t - steps.
 
     `state` is the one before the first row.
@@ -30,30 +31,22 @@ def ahead(member: Member, rate: Array, state: Array, u: Array, y: Array, steps: 
     predicted[:steps] = member.run(state.copy(), u[:steps])
     columns = member.inputs + member.outputs
     unscaled = np.array([np.zeros(columns), np.ones(columns)])
-    alone = member.packed[None], np.array([member.units]), np.ones((1, member.outputs)), unscaled
+    line = DelayLine(undelayed(member.inputs))
+    alone = ensemble_of([member], np.ones((1, member.outputs)), unscaled, line)
     no_disturbance = np.empty((0, member.outputs))
-    present = kernels.states_for(alone[0], member.outputs, 1)
-    present[0, 0, : state.shape[1]] = state[0]
+    present = alone.joined(np.zeros(line.size), [state])[None]
     for start in range(0, len(u) - steps, _BATCH):
         rows = slice(start, min(start + _BATCH, len(u) - steps))
-        batch = kernels.track(*alone, rate, present, u[rows], y[rows])
+        batch = alone.track(rate, present, u[rows], y[rows])
         for later in range(1, steps + 1):
             reached = slice(rows.start + later, rows.stop + later)
-            outputs = kernels.step(*alone, batch, u[reached], no_disturbance)
+            outputs = alone.step(batch, u[reached], no_disturbance)
         predicted[reached] = outputs
     return predicted
 
 
-def misses(member: Member, state: Array, u: Array, y: Array) -> Array:
-    """(rows, outputs), scaled: how far `y` lies from what a member foretells that is fed each reading in turn."""
-    found = np.empty_like(y)
-    for rows, states in member.blocks(state, u, y):
-        found[rows] = y[rows] - np.clip(states[:, : member.readout.shape[1]] @ member.readout.T, *member.clamp)
-    return found
-
-
 def load_rate(missed: Sequence[Array]) -> float:
-    """The rate that best foretells one output's `misses`, given for each record as (rows,) with NaN in the gaps."""
+    """The rate that best foretells one output's one-step errors, each record's as (rows,) with NaN in the gaps."""
     from scipy.signal import lfilter  # Loading a model need not wait for this import.
 
     def error(rate: float) -> float:

@@ -7,7 +7,6 @@ import numpy as np
 
 from neuroevo.arrays import Array
 from neuroevo.errors import InputError
-from neuroevo.model import kernels
 from neuroevo.model.columns import rows_of
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ class ModelStepper:
             raise InputError(f"u must hold one finite number for each of {list(model.inputs)}, and is {u!r}.")
         if self._waiting:
             self._states, self._waiting = model.initial_state(u0=row)[None], False
-        return kernels.step(*model.compiled, self._states, row, self._no_disturbance)[0]
+        return model.ensemble.step(self._states, row, self._no_disturbance)[0]
 
     def observe(self, y: Any) -> None:
         """Feed back the outputs measured at the last step, except where NaN, and update the estimate of the load."""
@@ -50,6 +49,5 @@ class ModelStepper:
         row = rows_of(y, model.outputs, "y")
         if len(row) != 1 or any(map(math.isinf, row.tolist()[0])):
             raise InputError(f"y must hold one number or NaN for each of {list(model.outputs)}, and is {y!r}.")
-        stack, units, _, scaling = model.compiled
-        kernels.observe(stack.shape[2], units, scaling, model.load_rate, self._states[0], row[0])
+        model.ensemble.observe(model.load_rate, self._states[0], row[0])
         self._waiting = False

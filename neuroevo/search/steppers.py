@@ -8,7 +8,7 @@ import numpy as np
 import optuna
 from optuna.distributions import IntDistribution
 
-from neuroevo.arrays import Array, State
+from neuroevo.arrays import Array, State, under
 from neuroevo.errors import InputError
 from neuroevo.search.journal import quietly
 from neuroevo.search.optimizer import Optimizer
@@ -84,7 +84,7 @@ class GeneSearch:
             float(state["best_value"]),
             state["best"],
         )
-        self.optimizer.set_state({name.partition(".")[2]: array for name, array in state.items() if "." in name})
+        self.optimizer.set_state(under("optimizer.", state))
 
 
 class ParameterSearch:
@@ -160,9 +160,32 @@ class SamplerSearch:
     def set_state(self, state: State) -> None:
         self.generation, self.stopped = int(state["generation"]), bool(state["stopped"])
         self.mirror = self._mirror()
-        self.mirror.add_trials(trials := own(self.stored))
-        self.known = {_point(trial.params): trial.value for trial in trials}
+        # The study may also hold the trials of other spaces, and parameters that say which space a trial is of.
+        trials = [trial for trial in own(self.stored) if self.distributions.keys() <= trial.params.keys()]
+        self.mirror.add_trials(trials)
+        self.known = {_point({name: t.params[name] for name in self.distributions}): t.value for t in trials}
         self.sampler.reseed_rng()  # From its first seed, it would propose its first trials again.
+
+
+class SingleSearch:
+    """The search of a space without parameters: one task, in the first generation."""
+
+    def __init__(self) -> None:
+        self.distributions: Distributions = {}
+        self.done = False
+
+    def ask(self, rng: np.random.Generator) -> list[Task]:
+        return [] if self.done else _seeded([{}], rng)
+
+    def tell(self, tasks: list[Task], results: list[float], rng: np.random.Generator) -> list[Trial]:
+        self.done = True
+        return _trials(tasks, results, 0)
+
+    def get_state(self) -> State:
+        return {"done": np.array(self.done)}
+
+    def set_state(self, state: State) -> None:
+        self.done = bool(state["done"])
 
 
 class CandidateSearch:

@@ -13,6 +13,7 @@ from unittest import mock
 import numpy as np
 
 import neuroevo as ne
+from neuroevo.estimation import screening
 from neuroevo.identification import recipes
 from neuroevo_plugins.selectors import refine
 from studies.accuracy.plants import PLANTS
@@ -31,7 +32,7 @@ def _without(family: str | None) -> Any:
     whole = refine.Refinement.ensemble
 
     def ensemble(search: refine.Refinement) -> ne.Selection:
-        others = [candidate for candidate in search.pool if refine.plans.family(candidate.settings) != family]
+        others = [candidate for candidate in search.pool if candidate.family != family]
         search.pool = others if family else others[:1]
         return whole(search)
 
@@ -41,10 +42,10 @@ def _without(family: str | None) -> Any:
 def variants(data: ne.Dataset) -> Iterator[tuple[str, ne.Result]]:
     stage1 = ne.search_hyperparameters(data, progress=False)
     yield "auto", (whole := ne.select_reservoir(stage1))
-    for family in (*refine.plans.FAMILIES, None):
+    for family in (*refine.FAMILIES, None):
         with _without(family):
             yield f"{family} members" if family else "ensemble", ne.select_reservoir(stage1)
-    with mock.patch.object(refine.screening, "_ASTRAY", np.inf):
+    with mock.patch.object(screening, "_ASTRAY", np.inf):
         yield "screening", ne.select_reservoir(stage1)
     with _scoring(folds=1):
         # The budgets are those of the whole recipe, and not a long record's.

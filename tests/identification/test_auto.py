@@ -6,8 +6,9 @@ import pytest
 from scipy import signal
 
 import neuroevo as ne
+from neuroevo.estimation import screening
+from neuroevo.estimation.state_space.stability import with_stable_observer
 from neuroevo.identification import recipes
-from neuroevo_plugins.selectors.refine import screening, start
 
 SMALL = {"generations": 4, "population": 16, "stage2_generations": 3, "workers": 1}
 NOISE = 0.02
@@ -50,7 +51,7 @@ def test_auto_is_the_default_and_reaches_the_noise_of_a_nonlinear_plant(result):
     assert (result.settings.recipe.name, result.settings.selector) == ("auto", "refine")
     assert result.scores["test"].rmse < 1.4 * NOISE
     best = result.stage2.trials_dataframe().groupby("params_family").value.min()
-    assert best["nonlinear"] < best["linear"] / 3
+    assert best["state-space"] < best["linear"] / 3
 
 
 @pytest.mark.parametrize(
@@ -161,7 +162,7 @@ def test_an_observer_that_training_made_unstable_is_replaced():
     u = np.sin(np.arange(5_000.0))[:, None]
     y = network.run(u, np.full_like(u, np.nan))
     assert np.abs(network.run(u, y + 0.01) - y).max() > 1
-    assert np.abs(start.forgetful(network, 3.0).run(u, y + 0.01) - y).max() < 0.01
+    assert np.abs(with_stable_observer(network, 3.0).run(u, y + 0.01) - y).max() < 0.01
 
 
 def test_dead_time_is_not_overrated_when_the_output_is_seldom_measured():

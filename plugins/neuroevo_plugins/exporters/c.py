@@ -17,15 +17,18 @@ _PLAIN = frozenset((string.ascii_letters + string.digits + " _-+.,:()[]%").encod
 def export(model: ne.Model, name: str) -> dict[str, str]:
     columns, weights = _Pool(), _Pool()
     rows: list[list[float]] = []
-    members, state = [], 0
-    for member, shares in zip(model.members, model.shares, strict=True):
-        members.append([member.units, state, len(rows), *member.clamp, shares])
-        state += member.weights.shape[1] + member.outputs
+    members, cases, state = [], [], model.line.size
+    for index, (member, shares) in enumerate(zip(model.members, model.shares, strict=True)):
+        members.append([member.width, state, len(rows), *member.clamp, shares])
+        state += member.width + member.outputs
+        if not isinstance(member, ne.Member):
+            cases.append(f"    case {index}: {{\n{textwrap.indent(member.c_step(), ' ' * 8)}\n    }} break;\n")
+            continue
         readouts = [(row, 1.0, True) for row in member.readout]
         for row, leak, linear in [*zip(member.weights, member.leak, member.linear, strict=True), *readouts]:
             used = np.flatnonzero(row)
             rows.append([leak, weights.add(row[used]), columns.add(used), len(used), int(linear)])
-    width = max(member.weights.shape[1] for member in model.members)
+    width = max(member.width for member in model.members)
     fields = {
         "inputs": len(model.inputs),
         "outputs": len(model.outputs),
@@ -36,13 +39,16 @@ def export(model: ne.Model, name: str) -> dict[str, str]:
         "sample_time": float(model.sample_time or 0),
         "states": state,
         "width": width,
+        "line": model.line.size,
+        "taps": _table(model.line.taps.tolist()),
+        "cases": "".join(cases),
         "settle": model.settle,
         "column_type": "uint_least8_t" if width < 2**8 else "uint_least16_t" if width < 2**16 else "uint_least32_t",
         "input_scaling": _table(zip(model.input_scaling.offset, model.input_scaling.span, strict=True)),
         "output_scaling": _table(zip(model.output_scaling.offset, model.output_scaling.span, strict=True)),
         "columns": _table(columns.values),
         "weights": _table(weights.values),
-        "rows": _table(rows),
+        "rows": _table(rows or [[0] * 5]),
         "members": _table(members),
     }
     return {f"{name}.{suffix}": filled(f"model.{suffix}.in", name, **fields) for suffix in "hc"}

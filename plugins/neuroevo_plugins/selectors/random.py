@@ -14,6 +14,9 @@ def select(context: ne.SelectorContext, candidates: int = CANDIDATES) -> ne.Sele
     return context.problem.train(members[measures["rmse"].argmin()])
 
 
+select.evolves = False  # type: ignore[attr-defined]
+
+
 def drawn(context: ne.SelectorContext, candidates: int) -> list[ne.Member]:
     return [context.draw(index) for index in range(ne.whole_number("candidates", candidates, 1, 1_000))]
 

@@ -15,6 +15,9 @@ def select(context: ne.SelectorContext, candidates: int = CANDIDATES) -> ne.Sele
     return context.problem.train(members[measures["srg"].argmin()])
 
 
+select.evolves = False  # type: ignore[attr-defined]
+
+
 def _measure(separation: ne.Separation, member: ne.Member) -> dict[str, float]:
     """Eq. 78. The error plays no part in the choice, and is recorded so that selectors can be compared."""
     patterns, states = separation.distances(member)

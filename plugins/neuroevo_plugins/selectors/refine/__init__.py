@@ -1,17 +1,20 @@
-"""The selector `refine`: a small evolution of networks that are trained by gradient steps, and their ensemble."""
+"""The selector `refine`: a small evolution of candidates of several families, and their ensemble."""
 
 import functools
 import json
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from optuna.distributions import CategoricalDistribution, IntDistribution
+from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 
 import neuroevo as ne
-from neuroevo_plugins.selectors.refine import parsimony, plans, screening, stacking
-from neuroevo_plugins.selectors.refine.candidates import Candidate, Plan, train
+from neuroevo_plugins.families.linear import Linear
+from neuroevo_plugins.families.reservoir import Reservoir
+from neuroevo_plugins.families.state_space import StateSpace
+from neuroevo_plugins.selectors.refine.candidates import Plan, Trained, train
+from neuroevo_plugins.selectors.refine.plans import propose
 
+FAMILIES = ("reservoir", "linear", "state-space", "process")
 _KEPT = 5  # of each family
 _PARTS = ("hidden", "system", "gain")
 
@@ -23,7 +26,8 @@ def select(context: ne.SelectorContext) -> ne.Selection:
     return search.ensemble()
 
 
-select.__version__ = "2"  # type: ignore[attr-defined]  # Raise it when one seed would give other trials.
+select.__version__ = "3"  # type: ignore[attr-defined]  # Raise it when one seed would give other trials.
+select.evolves = False  # type: ignore[attr-defined]
 
 
 class Refinement:
@@ -31,64 +35,62 @@ class Refinement:
 
     def __init__(self, context: ne.SelectorContext) -> None:
         self.context, self.problem = context, context.problem
+        self.spaces: dict[str, dict[str, BaseDistribution]] = {
+            "reservoir": {name: _without_grid(each) for name, each in context.settings.space.items()},
+            "linear": Linear().space(self.problem.signals),
+            "state-space": StateSpace().space(self.problem.signals),
+            "process": {},
+        }
         self.distributions = {
             "generation": IntDistribution(0, context.settings.stage2_generations - 1),
-            "family": CategoricalDistribution(plans.FAMILIES),
+            "family": CategoricalDistribution(FAMILIES),
+            **{name: each for space in self.spaces.values() for name, each in space.items()},
         }
         self.generation = 0
-        self.pool: list[Candidate] = []  # best first
+        self.pool: list[Trained] = []  # best first
 
     def ask(self, rng: np.random.Generator) -> list[Plan]:
-        return plans.propose(self.context, self._networks(), self.generation, rng)
+        return propose(self.context, self._networks(), self.generation, rng)
 
-    def tell(self, tasks: list[Plan], results: list[Candidate | None], rng: np.random.Generator) -> list[ne.Trial]:
-        trials = [
-            ne.Trial(
-                {"generation": self.generation, "family": plans.family(plan.settings)},
-                self.problem.error(result.selection.held_out) if result else np.inf,
-                {"settings": dict(plan.settings)},
-            )
-            for plan, result in zip(tasks, results, strict=True)
-        ]
+    def tell(self, tasks: list[Plan], results: list[Trained | None], rng: np.random.Generator) -> list[ne.Trial]:
+        trials = [self._trial(plan, result) for plan, result in zip(tasks, results, strict=True)]
         pool = self.pool + [result for result in results if result]
-        ranked = [pool[i] for i in np.log(stacking.losses(self._errors(pool))).mean(axis=1).argsort(kind="stable")]
-        families = [plans.family(candidate.settings) for candidate in ranked]
-        self.pool = [c for i, c in enumerate(ranked) if families[:i].count(families[i]) < _KEPT]
+        ranked = [pool[i] for i in ne.ranking(self.problem, [each.selection for each in pool])]
+        families = [each.family for each in ranked]
+        self.pool = [each for i, each in enumerate(ranked) if families[:i].count(each.family) < _KEPT]
         self.generation += 1
         return trials
 
-    def _errors(self, candidates: list[Candidate]) -> np.ndarray:
-        runs = np.array([candidate.selection.held_out for candidate in candidates])
-        return np.nan_to_num(runs - self.problem.targets).clip(-1e6, 1e6)
+    def _trial(self, plan: Plan, result: Trained | None) -> ne.Trial:
+        genes = {name: plan.genes[name] for name in self.spaces[plan.family]}
+        error = self.problem.error(result.selection.held_out) if result else np.inf
+        return ne.Trial({"generation": self.generation, "family": plan.family, **genes}, error)
 
-    def _networks(self) -> list[Candidate]:
-        return [candidate for candidate in self.pool if plans.family(candidate.settings) != "process"]
+    def _networks(self) -> list[Trained]:
+        return [each for each in self.pool if each.family != "process"]
 
     def ensemble(self) -> ne.Selection:
-        networks = self._networks()
-        shares = stacking.shares(self._errors(networks), [plans.family(each.settings) for each in networks])
-        mixed = screening.screened(self.problem, [each.selection for each in networks], shares)
-        for candidate in self.pool:
-            if plans.family(candidate.settings) == "process":
-                return parsimony.chosen(self.problem, mixed, candidate.selection)
-        return mixed
+        networks = [each.selection for each in self._networks()]
+        process = next((each.selection for each in self.pool if each.family == "process"), None)
+        return ne.combined(self.problem, networks, {"reservoir": Reservoir.handicap}, process)
 
     def get_state(self) -> dict[str, np.ndarray]:
-        settings = json.dumps([candidate.settings for candidate in self.pool])
-        state = {"generation": np.array(self.generation), "settings": np.array(settings)}
-        for i, candidate in enumerate(self.pool):
-            state |= {f"{i}.selection.{name}": array for name, array in candidate.selection.get_state().items()}
-            if candidate.networks:
-                state |= {f"{i}.{part}": np.array([getattr(n, part) for n in candidate.networks]) for part in _PARTS}
+        pool = json.dumps([[each.family, each.genes] for each in self.pool])
+        state = {"generation": np.array(self.generation), "pool": np.array(pool)}
+        for i, each in enumerate(self.pool):
+            state |= each.selection.get_state(prefix=f"{i}.selection.")
+            if each.networks:
+                state |= {f"{i}.{part}": np.array([getattr(n, part) for n in each.networks]) for part in _PARTS}
         return state
 
     def set_state(self, state: dict[str, np.ndarray]) -> None:
-        self.generation = int(state["generation"])
-        self.pool = [_restored(state, i, settings) for i, settings in enumerate(json.loads(str(state["settings"])))]
+        self.generation, self.pool = int(state["generation"]), []
+        for i, (family, genes) in enumerate(json.loads(str(state["pool"]))):
+            selection = ne.Selection.from_state(state, prefix=f"{i}.selection.")
+            networks = map(ne.StateSpace, *(state.get(f"{i}.{part}", ()) for part in _PARTS))
+            self.pool.append(Trained(family, genes, selection, tuple(networks)))
 
 
-def _restored(state: dict[str, np.ndarray], index: int, settings: Mapping[str, Any]) -> Candidate:
-    prefix = f"{index}.selection."
-    own = {name.removeprefix(prefix): array for name, array in state.items() if name.startswith(prefix)}
-    networks = map(ne.StateSpace, *(state.get(f"{index}.{part}", ()) for part in _PARTS))
-    return Candidate(settings, ne.Selection.from_state(own), tuple(networks))
+def _without_grid(bounds: Any) -> BaseDistribution:
+    """A variation keeps to a gene's range, but not to a step that the user gave it."""
+    return type(bounds)(bounds.low, bounds.high, log=bounds.log) if hasattr(bounds, "low") else bounds

@@ -7,19 +7,17 @@ ensemble must show a lead that a load cannot fake, as in Hausman's (1978) test o
 
 import numpy as np
 
-import neuroevo as ne
+from neuroevo.estimation.problem import Problem, Selection
 
 _AGREE = 0.12  # Gains that differ by less than this share of the largest.
 _CLOSE = 0.75  # Where they agree, and the ensemble has over this share of the free run's variance, both are averaged.
 _LONGEST = 2_000  # rows
 _ONE_STEP = 0.8  # An ensemble that knows more of the plant has at most this share of the one-step error variance,
-_FREE_RUN, _FAKED = (
-    0.5,
-    4,
-)  # or this share of the free run's, times this power of the share of an input that is no echo.
+_FREE_RUN = 0.5  # or this share of the free run's,
+_FAKED = 4  # times this power of the share of an input that is no echo.
 
 
-def chosen(problem: ne.Problem, ensemble: ne.Selection, process: ne.Selection) -> ne.Selection:
+def chosen(problem: Problem, ensemble: Selection, process: Selection) -> Selection:
     free_run, one_step = problem.variances(ensemble.held_out) / problem.variances(process.held_out)
     leads = (one_step < _ONE_STEP) | (free_run < _FREE_RUN * (1 - problem.echo) ** _FAKED)
     if leads.all():
@@ -28,10 +26,10 @@ def chosen(problem: ne.Problem, ensemble: ne.Selection, process: ne.Selection) -
     disagree = np.abs(_gains(problem, ensemble) - gains).max(axis=0) > _AGREE * np.abs(gains).max(axis=0)
     replaced = disagree | (problem.echo > 0) | (free_run >= 1)
     share = np.select([leads, replaced, free_run > _CLOSE], [0.0, 1.0, 0.5], 0.0)
-    return ne.Selection.mix([ensemble, process], np.array([1 - share, share]))
+    return Selection.mix([ensemble, process], np.array([1 - share, share]))
 
 
-def _gains(problem: ne.Problem, selection: ne.Selection) -> np.ndarray:
+def _gains(problem: Problem, selection: Selection) -> np.ndarray:
     """(inputs, outputs), scaled: between where a step of each input to either side of its mean has led."""
     sources = np.array([source for source, _ in problem.delays])
     rows = min(len(problem.targets), _LONGEST)

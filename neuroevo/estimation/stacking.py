@@ -1,12 +1,11 @@
 """Weigh candidates by how they do on rows left out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 _BLOCKS = 8
 _NEGLIGIBLE = 0.02
-_HANDICAP = {"reservoir": 1.4}  # Stage 1 chose its hyperparameters on these same rows, from a thousand trials.
 
 
 def losses(errors: np.ndarray) -> np.ndarray:
@@ -19,14 +18,14 @@ def losses(errors: np.ndarray) -> np.ndarray:
     return np.mean(squares / np.median(squares, axis=1, keepdims=True), axis=0)
 
 
-def shares(errors: np.ndarray, families: Sequence[str]) -> np.ndarray:
+def shares(errors: np.ndarray, families: Sequence[str], handicaps: Mapping[str, float]) -> np.ndarray:
     """(candidates, outputs): a mean within each family, and then a mean of the families.
 
     Both weigh by a power of the inverse loss. Weights that are fitted to the rows overfit short records.
     """
     names, each = list(dict.fromkeys(families)), losses(errors)
     within = np.array([_normalised(np.equal(families, name)[:, None] / each**2) for name in names])
-    mixed = losses(np.einsum("fco,cro->fro", within, errors)) * [[_HANDICAP.get(name, 1.0)] for name in names]
+    mixed = losses(np.einsum("fco,cro->fro", within, errors)) * [[handicaps.get(name, 1.0)] for name in names]
     weights = np.einsum("fo,fco->co", _normalised(mixed**-3), within)
     return _normalised(weights * (weights >= _NEGLIGIBLE))
 

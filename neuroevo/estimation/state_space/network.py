@@ -12,6 +12,7 @@ from neuroevo.numerics.simd import LANES, copy_row, inner, kernel, load, multipl
 
 _BLOCK = 128
 _STATE_LIMIT = 1e9
+_NEW_BIAS, _NEW_DRIVE, _NEW_POLES = 1.5, 0.5, (0.3, 0.9)  # Of the units and the states that a network grows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +22,9 @@ class StateSpace:
         h(k) = tanh([x(k), u(k), 1] hidden)
         [x(k+1); y(k)] = system [h(k); x(k); u(k); 1]
 
-    Where a measured output is fed back, x(k+1) also gains `gain` times what y(k) missed it by. It has far fewer
-    weights than the `Member` that it equals, which is what gradient steps need. Without tanh units it is linear.
+    It is in innovations form: where a measured output is fed back, x(k+1) also gains `gain` (measured - y(k)). It has
+    far fewer weights than the `Member` that it equals, which is what gradient steps need. Without tanh units it is
+    linear, and `system` is [A B offset; C D offset].
     """
 
     hidden: Array  # (order + inputs + 1, units)
@@ -35,6 +37,14 @@ class StateSpace:
             raise ValueError("the shapes of hidden, system and gain do not fit each other")
 
     @property
+    def order(self) -> int:
+        return len(self.gain)
+
+    @property
+    def units(self) -> int:
+        return self.hidden.shape[1]
+
+    @property
     def weights(self) -> Array:
         """All of them, as one vector."""
         return np.concatenate([self.hidden.ravel(), self.system.ravel(), self.gain.ravel()])
@@ -43,6 +53,21 @@ class StateSpace:
         a, b = self.hidden.size, self.hidden.size + self.system.size
         parts = (weights[:a], self.hidden), (weights[a:b], self.system), (weights[b:], self.gain)
         return StateSpace(*(values.reshape(old.shape) for values, old in parts))
+
+    def grown(self, order: int, units: int, rng: np.random.Generator) -> "StateSpace":
+        """With more states and tanh units, which nothing reads yet, so that its outputs stay as they are."""
+        # Where `np.insert` puts them: after the old states, and after the old units.
+        new_states, new_units = [self.order] * (order - self.order), [self.units] * (units - self.units)
+
+        hidden = np.insert(self.hidden, new_states, 0.0, axis=0)
+        added = rng.standard_normal((len(hidden), len(new_units))) / np.sqrt(len(hidden) - 1)
+        added[-1] = rng.uniform(-_NEW_BIAS, _NEW_BIAS, len(new_units))
+
+        system = np.insert(self.system, new_units + [self.units + at for at in new_states], 0.0, axis=1)
+        drive = _NEW_DRIVE * rng.standard_normal((len(new_states), system.shape[1])) / np.sqrt(system.shape[1])
+        drive[:, units + self.order : units + order] = np.diag(rng.uniform(*_NEW_POLES, len(new_states)))
+        system = np.insert(system, new_states, drive, axis=0)
+        return StateSpace(np.hstack([hidden, added]), system, np.insert(self.gain, new_states, 0.0, axis=0))
 
     def run(self, u: Array, fed: Array) -> Array:
         """The outputs (rows, outputs) from the zero state. `fed` holds the measured ones, or NaN to run free."""
@@ -83,7 +108,8 @@ class StateSpace:
         weights[:units] = self.hidden[:-1].T @ weights[units:]
         weights[:units, size + inputs] += self.hidden[-1]
         readout = np.hstack([to_output[:, :-1], np.zeros((outputs, inputs)), to_output[:, -1:]])
-        return Member(weights, np.ones(size), np.arange(size) >= units, readout, clamp)
+        family = "state-space" if units else "linear"
+        return Member(weights, np.ones(size), np.arange(size) >= units, readout, clamp, family=family, order=order)
 
 
 @inner
@@ -114,19 +140,26 @@ def _run(
     whitening: float,
     gram: Array,
 ) -> Array:
-    """Run the network. If `gram` has rows, carry the state's derivatives along and add each output's row to it."""
+    """Run the network. If `gram` has rows, carry the state's derivatives along and add each output's row to it.
+
+    With F = d[x(k+1); y(k)] / dx(k), the sensitivities S(k) = dx(k) / dweights follow the recurrence
+
+        d[x(k+1); y(k)] / dweights = F S(k) + the weights' direct effect
+
+    from which the observer takes `gain` times the rows of y(k), where that is fed back.
+    """
     (order, outputs), (sources, units), (height, length) = gain.shape, hidden.shape, system.shape
     to_hidden, to_next = _padded(hidden[:, :]), _padded(system.T)
     of_hidden, of_state = _padded(system[:, :units]), _padded(system[:, units : units + order])
     hidden_of_state = _padded(hidden[:order].T)
     source, drive = zeros(1, -(-length // LANES) * LANES), zeros(1, to_hidden.shape[1])
-    following, sloped = zeros(1, to_next.shape[1]), zeros(height, to_hidden.shape[1])
-    local, observed = zeros(height, of_state.shape[1]), zeros(order, outputs)
+    following, by_drive = zeros(1, to_next.shape[1]), zeros(height, to_hidden.shape[1])
+    by_state, active_gain = zeros(height, of_state.shape[1]), zeros(order, outputs)
     # A spare vector at the end of each row takes the padding that `_add_row` adds.
     width, error = len(gram), hidden.size + system.size + gain.size
     old, new = zeros(height, width + LANES), zeros(height, width + LANES)
     jacobian, filled = zeros(_BLOCK + outputs, width), 0
-    predicted, missed = np.empty((len(u), outputs)), np.zeros(outputs)
+    predicted, innovation = np.empty((len(u), outputs)), np.zeros(outputs)
     source[0, length - 1] = 1.0
     for k in range(len(u)):
         for i in range(u.shape[1]):
@@ -137,30 +170,31 @@ def _run(
         for j in range(units):
             source[0, j] = drive[0, j]
         multiply(source[:, :length], to_next, following, 1.0, False)
-        watched = False
+        any_fed = False
         for i in range(outputs):
             predicted[k, i] = following[0, order + i]
             seen = not np.isnan(fed[k, i])
-            missed[i], watched = fed[k, i] - predicted[k, i] if seen else 0.0, watched or seen
+            innovation[i] = fed[k, i] - predicted[k, i] if seen else 0.0
+            any_fed = any_fed or seen
 
         if width:
             for r in range(height):
                 for j in range(0, units, LANES):
                     h = load(drive, 0, j)
-                    store(sloped, r, j, load(of_hidden, r, j) * (1.0 - h * h))
-                copy_row(of_state, r, local, r, 1.0)
-            multiply(sloped[:, :units], hidden_of_state, local, 1.0, True)
-            multiply(local[:, :order], old[:order], new[:, :width], 1.0, False)
+                    store(by_drive, r, j, load(of_hidden, r, j) * (1.0 - h * h))
+                copy_row(of_state, r, by_state, r, 1.0)
+            multiply(by_drive[:, :units], hidden_of_state, by_state, 1.0, True)
+            multiply(by_state[:, :order], old[:order], new[:, :width], 1.0, False)
             for r in range(height):
                 for j in range(sources):
-                    _add_row(new, r, j * units, sloped, r, source[0, units + j])
+                    _add_row(new, r, j * units, by_drive, r, source[0, units + j])
                 _add_row(new, r, hidden.size + r * length, source, 0, 1.0)
-            if watched:
+            if any_fed:
                 for r in range(order):
                     for i in range(outputs):
-                        observed[r, i] = 0.0 if np.isnan(fed[k, i]) else gain[r, i]
-                        new[r, hidden.size + system.size + r * outputs + i] += missed[i]
-                multiply(observed, new[order:], new[:order, :width], -1.0, True)
+                        active_gain[r, i] = 0.0 if np.isnan(fed[k, i]) else gain[r, i]
+                        new[r, hidden.size + system.size + r * outputs + i] += innovation[i]
+                multiply(active_gain, new[order:], new[:order, :width], -1.0, True)
             for i in range(outputs):
                 new[order + i, error] = y[k, i] - predicted[k, i]
                 if counts[k, i] > 0:
@@ -178,6 +212,6 @@ def _run(
         for r in range(order):
             value = following[0, r]
             for i in range(outputs):
-                value += gain[r, i] * missed[i]
+                value += gain[r, i] * innovation[i]
             source[0, units + r] = min(max(value, -_STATE_LIMIT), _STATE_LIMIT)
     return predicted

@@ -1,0 +1,64 @@
+"""A linear state-space model by subspace identification, as in N4SID (Van Overschee and De Moor, 1994).
+
+With p(k) the inputs and outputs of the `depth` rows before row k, and uf(k) and yf(k) those of as many from k on:
+
+1. Regress yf(k) = L p(k) + M uf(k) + constant. L p(k) is all that the past tells of the future.
+2. The state x(k) = T p(k) is the `order` strongest principal components of that, each with unit variance.
+3. Regress [x(k+1); y(k)] = [A B; C D] [x(k); u(k)] + constant.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from neuroevo.arrays import Array
+from neuroevo.estimation.shooting import Stretch
+from neuroevo.estimation.state_space.network import StateSpace
+from neuroevo.estimation.state_space.stability import stable
+
+_MOST_WINDOWS = 4_000
+_LEAST_POWER = 1e-12  # Of a component that the rows do not hold.
+_SYSTEM_RIDGE = 1e-8
+
+
+def subspace(stretches: Sequence[Stretch], order: int, depth: int, ridge: float) -> StateSpace:
+    """A stable model without tanh units or an observer. `ridge` is the penalty of step 1, for each row."""
+    inputs, outputs = stretches[0].u.shape[1], stretches[0].y.shape[1]
+    depth = max(depth, order // outputs + 2)
+    windows = _windows(stretches, depth)
+    count = len(windows)
+    if count <= order:
+        raise np.linalg.LinAlgError("too few rows for this order")
+    past = windows[:, :depth].reshape(count, -1)
+    next_past = windows[:, 1 : depth + 1].reshape(count, -1)
+    future_u = windows[:, depth:, :inputs].reshape(count, -1)
+    future_y = windows[:, depth:, inputs:].reshape(count, -1)
+    u, y = np.hsplit(windows[:, depth], [inputs])
+    ones, mean = np.ones((count, 1)), past.mean(axis=0)
+
+    of_past = _regress(np.hstack([past, future_u, ones]), future_y, ridge)[: past.shape[1]]
+    projection = (past - mean) @ of_past
+
+    powers, directions = np.linalg.eigh(projection.T @ projection / count)
+    deviations = np.sqrt(np.maximum(powers[::-1][:order], _LEAST_POWER))
+    to_state = of_past @ directions[:, ::-1][:, :order] / deviations
+
+    sources = np.hstack([(past - mean) @ to_state, u, ones])
+    system = _regress(sources, np.hstack([(next_past - mean) @ to_state, y]), _SYSTEM_RIDGE).T
+    return stable(StateSpace(np.zeros((sources.shape[1], 0)), system, np.zeros((order, outputs))))
+
+
+def _windows(stretches: Sequence[Stretch], depth: int) -> Array:
+    """(windows, 2 depth, inputs + outputs): the rows on both sides of training rows."""
+    stride = 1 + sum(len(stretch.u) for stretch in stretches) // _MOST_WINDOWS
+    windows = []
+    for u, _, y, counted in stretches:
+        trained = np.flatnonzero(counted.any(axis=1))
+        present = trained[(trained >= depth) & (trained + depth <= len(u))][::stride]
+        windows.append(np.hstack([u, y])[present[:, None] + np.arange(-depth, depth)])
+    return np.concatenate(windows)
+
+
+def _regress(sources: Array, targets: Array, ridge: float) -> np.ndarray:
+    penalty = ridge * len(sources) * np.eye(sources.shape[1])
+    return np.linalg.solve(sources.T @ sources + penalty, sources.T @ targets)
