@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -77,7 +79,7 @@ def test_srg_sees_the_same_ten_networks_as_random(stage1):
 def test_srg_keeps_the_lowest_coefficient(signals, repeats):
     u, y = (signal.copy() for signal in signals)
     if repeats:
-        u[60:90], y[60:90] = u[60], y[60]
+        u[60:90], y[60:90] = np.tile(u[60:63], (10, 1)), np.tile(y[60:63], (10, 1))  # One value would be frozen.
     data = dataset(u, y)
     result, problem = ne.identify(data, selector="srg", **OPTIONS), ne.Problem(data, THESIS.scoring)
     networks = [problem.draw(result.hyperparameters, np.random.default_rng([3, 0, i])) for i in range(10)]
@@ -107,7 +109,11 @@ def test_optimize_copes_with_a_network_that_has_no_connection(stage1):
 def test_the_test_rows_change_nothing_in_the_model(stage1, signals, selector, tmp_path):
     u, y = (signal.copy() for signal in signals)
     u[ESTIMATION:], y[ESTIMATION:] = -9 * u[ESTIMATION:], 1_000 + y[ESTIMATION:][::-1]
-    ne.select_reservoir(stage1, selector).model.save(tmp_path / "a")
-    ne.identify(dataset(u, y), selector=selector, **OPTIONS).model.save(tmp_path / "b")
+    results = {
+        "a": ne.select_reservoir(stage1, selector),
+        "b": ne.identify(dataset(u, y), selector=selector, **OPTIONS),
+    }
+    for name, result in results.items():
+        dataclasses.replace(result.model, verdicts={}).save(tmp_path / name)  # Those are about the test rows.
     with np.load(tmp_path / "a") as a, np.load(tmp_path / "b") as b:
         np.testing.assert_equal(dict(a), dict(b))
