@@ -48,7 +48,11 @@ class _Cache(FunctionCache):
         return (*super()._index_key(sig, codegen), self.sources)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        found = super().load_overload(sig, target_context)
+        try:
+            found = super().load_overload(sig, target_context)
+        except (AttributeError, ImportError):  # The index names an argument's class that has since been renamed.
+            self.flush()
+            found = None
         if found is None:
             _explain_the_wait(_TEMPORARY in self.cache_path)
         return found

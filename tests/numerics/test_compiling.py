@@ -35,6 +35,17 @@ def test_machine_code_is_kept_until_a_file_that_it_reaches_changes(kit):
     assert call(kit)[0] == 3
 
 
+def test_machine_code_for_a_class_that_is_gone_is_compiled_anew(kit):
+    source = (
+        "import collections\nfrom neuroevo.numerics.compiling import cached\n"
+        "Old = collections.namedtuple('Old', 'x')\n@cached()\ndef first(pair): return pair.x\n"
+        "def kernel(x): return first(Old(x))"
+    )
+    for name in ("Old", "Renamed"):
+        (kit / "outer.py").write_text(source.replace("Old", name))
+        assert call(kit)[0] == 1
+
+
 def test_it_runs_where_no_cache_can_be_written(kit):
     blocked = kit / "__pycache__"
     blocked.write_text("A file in a folder's place stops root too.")
