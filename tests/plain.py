@@ -91,6 +91,41 @@ def slow_member(poles, clamp=20.0):
     return ne.Member(weights, np.ones(count), np.ones(count, bool), readout, np.outer([-clamp, clamp], [1, 1]))
 
 
+class Lag(ne.Dynamics):
+    """y(k) = 0.8 y(k-1) + 0.2 tanh(gains u(k)), for three inputs and two outputs: a form that is no network."""
+
+    family, inputs, width = "lag", 3, 2
+    gains, clamp = np.array([[1.0, 0.0, -0.5], [0.3, 0.7, 0.2]]), np.outer([-3.0, 3.0], [1, 1])
+
+    def step(self, states, u):
+        return 0.8 * states + 0.2 * np.tanh(u @ self.gains.T)
+
+    def tangent(self, memory, u):
+        slopes = 1 - np.tanh(self.gains @ u) ** 2
+        return ne.Tangent(self.step(memory, u), 0.8 * np.eye(2), 0.2 * slopes[:, None] * self.gains)
+
+    def c_step(self):
+        drives = [" + ".join(f"{gain} * u[{j}]" for j, gain in enumerate(row)) for row in self.gains]
+        return "\n".join(f"z[{i}] = 0.8 * z[{i}] + 0.2 * tanh({drive});" for i, drive in enumerate(drives))
+
+    def structure(self):
+        return {"order": 2, "weights": self.gains.size}
+
+    def to_arrays(self):
+        return {}
+
+    @classmethod
+    def from_arrays(cls, arrays):
+        return cls()
+
+    def member(self):
+        """The same as a network, whose tanh units feed a readout with the last outputs as linear units."""
+        weights = np.zeros((4, 10))
+        weights[:2, 4:7], weights[2:, 8:] = self.gains, np.eye(2)
+        readout = np.hstack([0.2 * np.eye(2), 0.8 * np.eye(2), np.zeros((2, 4))])
+        return ne.Member(weights, np.ones(4), np.arange(4) >= 2, readout, self.clamp)
+
+
 def random_model(rng, **fields):
     """Two inputs to two outputs, by three members of different sizes and kinds."""
     usual = {

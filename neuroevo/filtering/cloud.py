@@ -27,7 +27,7 @@ class Cloud(NamedTuple):
     mixing: Array
 
 
-class Run(NamedTuple):
+class Filtered(NamedTuple):
     mean: Array  # (rows, outputs)
     variance: Array  # (rows, outputs), without a reading's noise
     log_likelihood: Array  # (rows,): of each reading
@@ -70,13 +70,13 @@ def _disturbance(cloud: Cloud, rng: np.random.Generator) -> Array:
 
 def filtered(
     model: Ensemble, cloud: Cloud, y: Array, variance: Array, fitted: drift.Drift, rng: np.random.Generator
-) -> Run:
+) -> Filtered:
     """Filter the readings `y`, where the drift has this `variance` (rows, outputs)."""
     count, outputs = max(len(cloud.states), 1), y.shape[1]
     sizes = np.sqrt(np.vstack([np.ones(outputs), variance]))
     carried = np.zeros(count), np.ones(count), np.zeros((count, outputs)), np.ones(outputs)
     belief = _Belief(*carried, sizes, fitted.memory.copy(), fitted.noise.copy())
-    run = Run(np.zeros(y.shape), np.zeros(y.shape), np.zeros(len(y)))
+    run = Filtered(np.zeros(y.shape), np.zeros(y.shape), np.zeros(len(y)))
     if isinstance(model, Networks):
         for start in range(0, len(y), _ROWS):
             _filter_networks(model.compiled, cloud, y, belief, run, start, rng)
@@ -89,7 +89,7 @@ def filtered(
 
 @kernel
 def _filter_networks(
-    compiled: Any, cloud: Cloud, y: Array, belief: _Belief, run: Run, start: int, rng: np.random.Generator
+    compiled: Any, cloud: Cloud, y: Array, belief: _Belief, run: Filtered, start: int, rng: np.random.Generator
 ) -> None:
     for row in range(start, min(start + _ROWS, len(y))):
         _resample(cloud, belief, rng)
@@ -112,7 +112,7 @@ def _resample(cloud: Cloud, belief: _Belief, rng: np.random.Generator) -> None:
 
 
 @kernel
-def _weigh(outputs: Array, y: Array, belief: _Belief, run: Run, row: int) -> None:
+def _weigh(outputs: Array, y: Array, belief: _Belief, run: Filtered, row: int) -> None:
     """Update the drifts and the weights by a row's readings, given the particles' `outputs`, and fill in `run`."""
     logs, weights, drifts, variances, sizes, memory, noise = belief
     count, factors, measured = len(weights), np.zeros(len(weights)), False

@@ -79,10 +79,10 @@ def soft_sensor(
     def copies(count: int, mixing: Array) -> cloud.Cloud:
         return cloud.Cloud(start[None].repeat(count, axis=0), inputs, free, np.ascontiguousarray(mixing))
 
-    def run(of: cloud.Cloud, variance: Array, found: drift.Drift) -> cloud.Run:
+    def run(of: cloud.Cloud, variance: Array, found: drift.Drift) -> cloud.Filtered:
         """With the variance of a reading, except where the noise is known, and the log-likelihood so far."""
         mean, variance, each = cloud.filtered(model.ensemble, of, measured, variance, found, rng)
-        return cloud.Run(mean, variance + np.isnan(known) * found.noise**2, each.cumsum())
+        return cloud.Filtered(mean, variance + np.isnan(known) * found.noise**2, each.cumsum())
 
     calm = stirred = run(copies(0, np.eye(0)), fitted.size**2 + doubt, fitted)
     seen, read = (~np.isnan(measured).all(axis=axis) for axis in (0, 1))

@@ -29,24 +29,18 @@ class Dynamics(abc.ABC):
     Those are then clipped to `clamp`. Where an output was measured, the reading takes its place before the next step,
     so `step` needs no other way to learn of a history.
 
-    A subclass gives `family`, `clamp` and the abstract methods. The others follow from those, and it may replace them
-    with faster or better ones. `tangent` and `c_step` are optional. No method may change the object.
+    A subclass gives the four attributes and the abstract methods. The others follow from those, and it may replace
+    them with faster or better ones. `tangent` and `c_step` are optional. No method may change the object.
     """
 
     family: str
     """The name that its family is registered under."""
     clamp: Array
     """(2, outputs): the lowest and the highest outputs."""
-
-    @property
-    @abc.abstractmethod
-    def inputs(self) -> int:
-        """The columns of u, which are the taps of the model's delay line."""
-
-    @property
-    @abc.abstractmethod
-    def width(self) -> int:
-        """The numbers in a state, with the outputs."""
+    inputs: int
+    """The columns of u, which are the taps of the model's delay line."""
+    width: int
+    """The numbers in a state, with the outputs."""
 
     @abc.abstractmethod
     def step(self, states: Array, u: Array) -> Array:

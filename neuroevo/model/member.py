@@ -56,11 +56,11 @@ class Member(Dynamics):
         return len(self.readout)
 
     @property
-    def inputs(self) -> int:
+    def inputs(self) -> int:  # type: ignore[override]
         return self.readout.shape[1] - self.units - 1
 
     @property
-    def width(self) -> int:
+    def width(self) -> int:  # type: ignore[override]
         return self.weights.shape[1]
 
     @property

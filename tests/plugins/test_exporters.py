@@ -211,3 +211,12 @@ def test_a_failed_export_leaves_the_older_files(model, tmp_path, monkeypatch):
         with pytest.raises(ne.InputError, match=cause):
             ne.export(model, *arguments)
     assert (tmp_path / "model.h").read_text() == "older" and len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize(("format", "run"), [("c", run_c), ("fmu", run_fmu)])
+def test_a_delay_line_and_a_member_of_another_form_are_exported(format, run, rng, tmp_path):
+    members, delays = (plain.Lag(), plain.random_member(rng, 5, inputs=3)), ((0, 1), (1, 0), (1, 30))
+    model = plain.random_model(rng, members=members, shares=np.full((2, 2), 0.5), delays=delays, settle=40)
+    u = rng.normal(size=(100, 2))
+    ne.export(model, format, tmp_path, "plant")
+    np.testing.assert_allclose(run(tmp_path, model, u), model.simulate(u), atol=1e-9)
