@@ -45,6 +45,7 @@ from .model.member import Member as Member
 from .model.model import Model as Model
 from .model.model import load_model as load_model
 from .model.stepping import ModelStepper as ModelStepper
+from .numerics.simd import kernel as kernel
 from .numerics.spectrum import spectral_radius as spectral_radius
 from .registry import hookimpl as hookimpl
 from .registry import load_dataset as load_dataset

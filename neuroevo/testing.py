@@ -30,7 +30,13 @@ _COSTS: dict[str, Callable[[Array], Array]] = {
     "failures alone": lambda x: np.full(len(x), np.inf),
     "some failures": lambda x: np.where(x[:, 0] < 0.5, np.inf, x.sum(axis=1)),
 }
-_SMALL = {"generations": 1, "population": 6, "networks": 1, "stage2_population": 4, "space": {"units": (8, 12)}}
+_SMALL: dict[str, Any] = {
+    "generations": 1,
+    "population": 6,
+    "networks": 1,
+    "stage2_population": 4,
+    "space": {"units": (8, 12)},
+}
 
 
 def check_optimizer(optimizer: Any, genes: int = 5, population: int = 12, **options: Any) -> None:
@@ -72,25 +78,71 @@ def check_optimizer(optimizer: Any, genes: int = 5, population: int = 12, **opti
     _require(late.mean() < 0.7, "It seeks high values. Lower ones are better.")  # By chance, the mean is 0.5.
 
 
-def check_selector(selector: Any, **options: Any) -> None:
-    """It gives a sound model, and the same one on two workers, through pickling, and when it resumes from a database.
+def check_family(family: Any, **options: Any) -> None:
+    """It learns, from no row that is left out. Its model is the same however the search ran, and from its file.
 
-    `options` go to `identify`, such as `recipe="thesis"`.
+    The model's steps must equal its run, and its Jacobians, if it has them, finite differences. `options` go to
+    `identify`, such as `space={"order": 2}`.
     """
     data = _plant()
-    with _named(selector) as name, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    with _family_named(family) as name:
+        usual = {"family": name, "generations": 2, "population": 4, "workers": 1, "progress": False, **options}
+        result = ne.identify(data, **usual)
+        _require(result.scores["validation"].fit > 0, "Its model of a simple plant is no better than the mean.")
+        _check_no_leak(result)
+        _check_dynamics(result.model, result.settings.families[0].name)
+        _check_repeatable(functools.partial(ne.identify, data, **usual), result, generations=1)
 
-        def identify(**more: Any) -> ne.Result:
-            usual = {"selector": name, "stage2_generations": 3, "workers": 1, "progress": False}
-            return ne.identify(data, **_SMALL | usual | options | more)
 
-        expected = identify()
-        _require(expected.stage2.trials, "It recorded no trial. Use the context's compare, evolve or search.")
-        networks = [each for each in expected.model.members if isinstance(each, ne.Member)]
-        _require(all(each.readout.any() for each in networks), "A member is untrained. Use problem.train.")
-        _require(np.isfinite(expected.scores["validation"].rmse), "Its model's validation error is not finite.")
+def _check_no_leak(result: ne.Result) -> None:
+    """With one fold, the order of the validation rows' outputs must not matter to the weights."""
+    from neuroevo.identification.recipes import THESIS
+
+    data, (searched,) = result.data, result.settings.families
+    (record,), (validation,) = data.records, data.validation
+    y = record.y.copy()
+    y[validation.rows] = y[validation.rows][::-1].copy()
+    candidate = ne.Candidate(searched.name, searched.family, result.hyperparameters, 0)
+    problems = [ne.Problem(each, THESIS.scoring) for each in (data, ne.Dataset.from_arrays(record.u, y))]
+    first, second = (to_arrays(found.members) if found else None for found in map(candidate.train, problems))
+    message = "Rows that were left out changed its weights, or one seed gave two. Fit only the counted outputs."
+    np.testing.assert_equal(first, second, message)
+
+
+def _check_dynamics(model: ne.Model, name: str) -> None:
+    u = np.random.default_rng(0).uniform(-0.9, 0.9, (50, 2))
+    expected, stepper = model.free_run(u, None)[0], model.stepper()
+    steps = [stepper.step(row) for row in u]
+    np.testing.assert_allclose(steps, expected, atol=1e-8, err_msg="Its steps differ from its run.")
+    for member in model.members:
+        _require({"order", "weights"} <= member.structure().keys(), 'Its structure needs an "order" and "weights".')
+        named = isinstance(member, ne.Member) or member.family == name
+        _require(named, f"Its dynamics are of the family {member.family!r}, so no file of {name!r} would open.")
+        with contextlib.suppress(ne.InputError):  # It has no Jacobians.
+            _check_tangent(member)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        model.save(path := Path(folder, "model.npz"))
+        reopened = ne.load_model(path).free_run(u, None)[0]
+    np.testing.assert_equal(reopened, expected, "Its model is another after to_arrays and from_arrays.")
+
+
+def _check_tangent(member: ne.Dynamics, nudge: float = 1e-6) -> None:
+    memory, u = member.memory, np.full(member.inputs, 0.3)
+    state = member.after(np.tile(u, (5, 1)), np.zeros((5, member.outputs)))[0, : member.width]
+    following, a, b = member.tangent(state[memory], u)
+    point = np.r_[state, u]
+    nudged = point + nudge * np.eye(len(point))[np.r_[memory, member.width : len(point)]]
+    found = member.step(*np.hsplit(np.vstack([point, nudged]), [member.width]))[:, memory]
+    np.testing.assert_allclose(following, found[0], atol=1e-8, err_msg="Its tangent takes another step.")
+    differences = (found[1:] - found[0]).T / nudge
+    np.testing.assert_allclose(np.hstack([a, b]), differences, 1e-3, 1e-3, err_msg="Its Jacobians are wrong.")
+
+
+def _check_repeatable(identify: Callable[..., ne.Result], expected: ne.Result, **shorter: int) -> None:
+    """`identify` gives `expected` however it runs, also after a call with the `shorter` budget."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         storage = Path(folder, "studies.db")
-        identify(storage=storage, stage2_generations=1)
+        identify(storage=storage, **shorter)
         cases: dict[str, dict[str, Any]] = {
             "on two workers. Draw only from the generators given, and let evaluate change nothing": {"workers": 2},
             "on an executor. Let evaluate return its results, as it runs on a copy": {"executor": _Inline()},
@@ -101,6 +153,26 @@ def check_selector(selector: Any, **options: Any) -> None:
             with _as_failure(f" That was {case}."):
                 found = identify(**more)
             np.testing.assert_equal(_outcome(found), _outcome(expected), f"It gave another result {case}.")
+
+
+def check_selector(selector: Any, **options: Any) -> None:
+    """It gives a sound model, and the same one on two workers, through pickling, and when it resumes from a database.
+
+    `options` go to `identify`, such as `recipe="thesis"`.
+    """
+    data = _plant()
+    with _selector_named(selector) as name:
+
+        def identify(**more: Any) -> ne.Result:
+            usual: dict[str, Any] = {"selector": name, "stage2_generations": 3, "workers": 1, "progress": False}
+            return ne.identify(data, **_SMALL | usual | options | more)
+
+        expected = identify()
+        _require(expected.stage2.trials, "It recorded no trial. Use the context's compare, evolve or search.")
+        networks = [each for each in expected.model.members if isinstance(each, ne.Member)]
+        _require(all(each.readout.any() for each in networks), "A member is untrained. Use problem.train.")
+        _require(np.isfinite(expected.scores["validation"].rmse), "Its model's validation error is not finite.")
+        _check_repeatable(identify, expected, stage2_generations=1)
 
 
 def check_dataset(dataset: Any) -> None:
@@ -172,8 +244,18 @@ def _found(kind: str, target: Any) -> Any:
     return functools.partial(found, **options) if options else found
 
 
-@contextlib.contextmanager
-def _named(selector: Any) -> Iterator[str]:
+def _family_named(family: Any) -> contextlib.AbstractContextManager[str]:
+    """A bare class goes by the name that its dynamics give, unless they are networks."""
+    if isinstance(family, str):
+        return _registered("family", family, None)
+    _require(isinstance(family, type) and issubclass(family, ne.Family), "A family is a subclass of ne.Family.")
+    name = f"{family.__name__} under test" if family.dynamics is ne.Member else family.dynamics.family
+    taken = name in registry.names("family")
+    _require(not taken or registry.find("family", name) is family, f"Another family is called {name!r}.")
+    return _registered("family", name, None if taken else family)
+
+
+def _selector_named(selector: Any) -> contextlib.AbstractContextManager[str]:
     """`identify` takes a selector by name, so a bare function gets one for the time of the check."""
     name, function = f"{getattr(selector, '__name__', 'selector')} under test", _found("selector", selector)
 
@@ -181,7 +263,15 @@ def _named(selector: Any) -> Iterator[str]:
         """One selector to all the calls of a check, so that they resume, wherever the function was defined."""
         return function(context)
 
-    ne.register(SimpleNamespace(neuroevo_selectors=ne.hookimpl(lambda: {name: select})), __name__)
+    vars(select).update(vars(getattr(function, "func", function)))  # What it declares, such as `any_family`.
+    return _registered("selector", name, select)
+
+
+@contextlib.contextmanager
+def _registered(kind: str, name: str, target: Any) -> Iterator[str]:
+    """`target`, if there is one, is a plugin's for the time of a check. A version lets it resume without a source."""
+    hook = ne.hookimpl(lambda: {} if target is None else {name: target})
+    ne.register(SimpleNamespace(**{registry.KINDS[kind]: hook}, __version__="under test"), __name__)
     try:
         with _as_failure():
             yield name
@@ -201,7 +291,8 @@ def _reloaded(state: State) -> State:
 
 
 def _outcome(result: ne.Result) -> tuple[Any, ...]:
-    return [(t.value, t.params) for t in result.stage2.trials], to_arrays(result.model.members), result.model.shares
+    trials = result.stage1.trials + result.stage2.trials
+    return [(trial.value, trial.params) for trial in trials], to_arrays(result.model.members), result.model.shares
 
 
 def _plant() -> ne.Dataset:

@@ -20,6 +20,35 @@ def test_a_built_in_selector_passes(name, recipe):
     testing.check_selector(name, recipe=recipe)
 
 
+@pytest.mark.parametrize("name", ["linear", "state-space:order=2,tanh_units=4,steps=8", "reservoir:units=[8,12]"])
+def test_a_built_in_family_passes(name):
+    testing.check_family(name)
+
+
+class Static(ne.Family):
+    """A matrix of gains, with no gene."""
+
+    def space(self, signals):
+        return {}
+
+    def fit(self, problem, genes, stretches, rng):
+        u = np.vstack([each.u[each.counted.all(axis=1)] for each in stretches])
+        y = np.vstack([each.y[each.counted.all(axis=1)] for each in stretches])
+        readout = np.linalg.lstsq(np.c_[u, np.ones(len(u))], y)[0].T
+        return ne.Member(np.zeros((0, len(readout.T) + 2)), np.ones(0), np.ones(0, bool), readout, problem.clamp)
+
+
+class Leaking(Static):
+    def fit(self, problem, genes, stretches, rng):
+        return super().fit(problem, genes, problem.stretches(None), rng)
+
+
+def test_a_family_without_genes_passes_unless_it_trains_on_rows_left_out():
+    testing.check_family(Static)
+    with pytest.raises(AssertionError, match="left out changed its weights"):
+        testing.check_family(Leaking)
+
+
 class Outside(RandomSearch):
     def ask(self, rng):
         return 1.1 * super().ask(rng)

@@ -4,6 +4,11 @@ import neuroevo as ne
 
 
 @ne.hookimpl
+def neuroevo_families() -> dict[str, object]:
+    return {"narx": "neuroevo_example.narx:Narx"}
+
+
+@ne.hookimpl
 def neuroevo_optimizers() -> dict[str, object]:
     return {"qiea-b": "neuroevo_example.qiea_b:BinaryQIEA"}
 
