@@ -27,6 +27,7 @@ def _seeds(text: str) -> int | list[int]:
 @click.argument("source", nargs=-1)
 @out_option("studies.db, comparison.csv and comparison.html")
 @click.option("--recipe", "recipes", multiple=True, metavar="NAME", help="auto or thesis; repeatable.")
+@click.option("--family", "families", multiple=True, metavar="NAME", help="Each is a method of its own; repeatable.")
 @click.option("--optimizer", "optimizers", multiple=True, metavar="NAME", help="Stage 1's; repeatable.")
 @click.option("--selector", "selectors", multiple=True, metavar="NAME", help="Stage 2's; repeatable.")
 @click.option("--seeds", type=_seeds, metavar="COUNT|LIST", help="How many, from 0 (default 3), or such as 4,7.")

@@ -48,18 +48,25 @@ def command(source: tuple[str, ...], out: Path, as_json: bool, scheduler: str | 
       neuroevo identify log.csv --time Time --input Q1 --output T1 --output T2
     """
     model, report, studies = out / "model.npz", out / "report.html", out / "studies.db"
-    for path in (model, report, studies):
+    linear = out / "linear.npz"
+    for path in (model, linear, report, studies):
         check_writable(path, source + options["test"])
     data = load_data(source, given({name: options.pop(name) for name in DATA}))
     say_notes(note for note in data.notes if DOUBT not in note)  # Those came as warnings.
+    options = {"storage": studies} | given(options)
     with cluster(scheduler) as executor:
-        result = ne.identify(data, executor=executor, **{"storage": studies} | given(options))
-    with making_room(model, report, data.fingerprint()):
+        result = ne.identify(data, executor=executor, **options)
+    advised = any(map(_advises_linear, result.verdicts.values()))
+    with making_room(model, report, data.fingerprint(), linear):
         result.model.save(model)
+        if advised:
+            result.linear_model.save(linear)
         result.report(report, click.get_current_context().meta["typed"])
     say(_extent(data), as_json)
     _summarise(result, err=as_json)
     say(f"Model:  {model}", as_json)
+    if advised:
+        say(f"Linear: {linear}", as_json)
     say(f"Report: {report}", as_json)
     if as_json:
         summary = {
@@ -70,9 +77,15 @@ def command(source: tuple[str, ...], out: Path, as_json: bool, scheduler: str | 
             "hyperparameters": result.hyperparameters,
             "studies": {"stage1": result.stage1.study_name, "stage2": result.stage2.study_name},
             "model": str(model),
+            "linear_model": str(linear) if advised else None,
+            "description": result.model.describe().splitlines(),
             "report": str(report),
         }
         click.echo(json.dumps(summary))
+
+
+def _advises_linear(verdict: Any) -> bool:
+    return verdict.grade == "linear" or verdict.rmse["linear"] < verdict.rmse["model"]
 
 
 def _extent(data: "ne.Dataset") -> str:

@@ -30,7 +30,7 @@ def check_writable(path: Path, sources: Iterable[str | Path] = ()) -> None:
 
 
 @contextlib.contextmanager
-def making_room(model: Path, report: Path, fingerprint: str) -> Iterator[None]:
+def making_room(model: Path, report: Path, fingerprint: str, *others: Path) -> Iterator[None]:
     """Let a model of the data with this `fingerprint` be written. One of any other data is moved aside first."""
     from filelock import FileLock
 
@@ -40,7 +40,7 @@ def making_room(model: Path, report: Path, fingerprint: str) -> Iterator[None]:
         if model.exists() and (earlier := _data_behind(model, origin)) != fingerprint[:DIGITS]:
             kept = folder / "earlier" / earlier
             kept.mkdir(parents=True, exist_ok=True)
-            for path in filter(Path.exists, (model, report)):
+            for path in filter(Path.exists, (model, report, *others)):
                 path.replace(kept / path.name)
             say(f"Note: {folder} held a model of other data. It is kept, with its report, in {kept}.")
         yield

@@ -20,7 +20,8 @@ def compare(datasets: Any = None, **options: Any) -> Comparison:
     Args:
         datasets: Names, Datasets, or dicts with the keywords of `ne.read`. Or else a TOML file of all these
             arguments. Without any, nothing runs, and the result is of all runs in `storage`.
-        recipes, optimizers, selectors: Lists of names. Each defaults to what `identify` would use.
+        recipes, families, optimizers, selectors: Lists of names. Each defaults to what `identify` would use. A list
+            within `families` is one method, which combines them.
         seeds: How many, from 0 (by default 3), or a list.
         options: The others of `identify`, for every run. `workers` is for all runs together, and an optimizer's
             options may be filed under its name: `optimizer_options={"qiea": {"crossover": 0.8}}`.

@@ -16,53 +16,56 @@ from neuroevo.data.dataset import Dataset
 from neuroevo.data.reading import read
 from neuroevo.errors import InputError, unknown, whole_number
 from neuroevo.identification import records
-from neuroevo.identification.settings import OPTIONS, Settings, resolve
+from neuroevo.identification.settings import OPTIONS, Settings, refuse_unused, resolve
 
 SEEDS = 3
 MAX_RUNS = 100_000
-_AXES = ("recipe", "optimizer", "selector", "seed")
+_AXES = {"recipe": "recipes", "family": "families", "optimizer": "optimizers", "selector": "selectors", "seed": "seeds"}
+"""The options of `identify` that a comparison takes lists of, and what it calls those."""
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class PlannedRun:
     """One method on one dataset with one seed."""
 
     data: Dataset
     settings: Settings
-    request: records.Record
+    request: records.Summary
 
     @property
     def key(self) -> str:
         return self.request["key"]
 
 
-def plan(datasets: Any, options: Mapping[str, Any]) -> list[list[Run]]:
+def plan(datasets: Any, options: Mapping[str, Any]) -> list[list[PlannedRun]]:
     """The runs, in groups that share a stage 1. `options` has the axes by their plural names."""
     for name in options.keys() & _AXES:
-        raise InputError(f"A comparison takes a list of {name}s. Write {name}s in place of {name}.")
-    known = [*(f"{axis}s" for axis in _AXES), *(name for name in OPTIONS if name not in _AXES)]
+        raise InputError(f"A comparison takes a list of {_AXES[name]}. Write {_AXES[name]} in place of {name}.")
+    known = [*_AXES.values(), *(name for name in OPTIONS if name not in _AXES)]
     for name in options.keys() - known:
         raise unknown("option", name, known)
     options = dict(options)
-    recipes, optimizers, selectors = (_names(f"{axis}s", options.pop(f"{axis}s", None)) for axis in _AXES[:-1])
+    methods = [_names(axis, options.pop(axis, None)) for axis in _AXES.values() if axis != "seeds"]
     seeds = options.pop("seeds", SEEDS)
     seeds = range(whole_number("seeds", seeds, 1)) if isinstance(seeds, numbers.Real) else _listed("seeds", seeds)
     sources = _listed("datasets", datasets)
-    if math.prod(map(len, (sources, recipes, optimizers, selectors, seeds[: MAX_RUNS + 1]))) > MAX_RUNS:
+    if math.prod(map(len, (sources, *methods, seeds[: MAX_RUNS + 1]))) > MAX_RUNS:
         raise InputError(f"The grid has over {MAX_RUNS:,} runs. Ask for fewer seeds, or split it.")
     loaded = [load(source) for source in sources]
     for name in {a.name for a, b in itertools.combinations(loaded, 2) if a.name == b.name}:
         raise InputError(f"Two datasets are called {name!r}. Give each once, and under a name of its own.")
-    runs: dict[str, Run] = {}
-    groups: dict[tuple[Any, ...], list[Run]] = {}
+    runs: dict[str, PlannedRun] = {}
+    groups: dict[tuple[Any, ...], list[PlannedRun]] = {}
     call = uuid.uuid4().hex  # One for all runs, so that they share their stage 1 whatever their plugins.
     # A seed at a time, so that a grid that is cut short is still balanced.
-    for seed, data, *method in itertools.product(seeds, loaded, recipes, optimizers, selectors):
+    for seed, data, *method in itertools.product(seeds, loaded, *methods):
         settings = _settings(data, options | dict(zip(_AXES, (*method, seed), strict=True)))
         settings = replace(settings, call=call)
-        run = Run(data, settings, records.request(data, settings))
+        run = PlannedRun(data, settings, records.request(data, settings))
         if runs.setdefault(run.key, run) is run:
-            groups.setdefault((data.name, settings.recipe.name, settings.optimizer, settings.seed), []).append(run)
+            stage1 = data.name, settings.recipe.name, settings.family, settings.optimizer, settings.seed
+            groups.setdefault(stage1, []).append(run)
+    refuse_unused(options, [run.settings for run in runs.values()])
     return list(groups.values())
 
 
@@ -75,7 +78,8 @@ def _listed(name: str, value: Any) -> list[Any]:
 
 def _names(axis: str, value: Any) -> list[Any]:
     names = _listed(axis, value)
-    if value is not None and not all(isinstance(name, str) for name in names):
+    kinds = (str, list, tuple) if axis == "families" else str  # Families in a list of their own make one model.
+    if value is not None and not all(isinstance(name, kinds) for name in names):
         raise InputError(f"{axis} takes names, not {value!r}. Give your own a name with ne.register.")
     return names
 

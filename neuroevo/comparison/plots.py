@@ -10,7 +10,7 @@ from neuroevo.analysis.figure import BLUE, FAINT, INK, ORANGE, TEAL, Figure, Ser
 from neuroevo.analysis.plots import Figures
 from neuroevo.analysis.statistics import RankTests
 from neuroevo.arrays import Array
-from neuroevo.identification.records import Record
+from neuroevo.identification.records import Summary
 
 _COLOURS = (BLUE, ORANGE, TEAL, "#c0262d", "#8250df", INK, "#d94fa4", "#8a6d00")
 _WIDEST = 30  # A box plot shows errors up to this many times the least.
@@ -43,7 +43,7 @@ def ranks(tests: RankTests) -> Figure:
     return Figure("Mean ranks", "rank; 1 is best", "", tuple(series), size=_size(len(rows)), x_range=across, rows=rows)
 
 
-def of_dataset(dataset: str, runs: pd.DataFrame, records: Sequence[Record]) -> Figures:
+def of_dataset(dataset: str, runs: pd.DataFrame, records: Sequence[Summary]) -> Figures:
     """The figures of one dataset's `runs`, whose index points into `records`."""
     methods = dict(iter(runs.groupby("method", sort=False)))
     split = "test" if runs["test_rmse"].notna().any() else "validation"
@@ -51,7 +51,8 @@ def of_dataset(dataset: str, runs: pd.DataFrame, records: Sequence[Record]) -> F
     runs = runs[runs["error"].isna()]  # A failed run has no curves.
     methods = dict(iter(runs.groupby("method", sort=False)))
     shared = runs.drop_duplicates("stage1_study")
-    stages = shared.groupby(shared["recipe"] + " " + shared["optimizer"], sort=False), methods.items()
+    searches = (shared["recipe"] + " " + shared["family"]).str.strip() + " " + shared["optimizer"]
+    stages = shared.groupby(searches, sort=False), methods.items()
     for stage, groups in enumerate(stages, 1):
         curves = {name: [records[i]["stages"][stage - 1]["curve"] for i in rows.index] for name, rows in groups}
         for part, figure in enumerate(_convergence(f"{dataset}: stage {stage}", curves), 1):
@@ -103,7 +104,7 @@ def _convergence(title: str, curves: Mapping[str, list[list[list[float]]]]) -> I
         yield Figure(title, "evaluations", "best RMSE on rows left out", series, y_range=shown, log=True, log_x=True)
 
 
-def _separation(method: str, record: Record) -> Figure:
+def _separation(method: str, record: Summary) -> Figure:
     patterns, states = np.array(record["separation"])
     ends = np.array([0, patterns.max() or 1])
     series = [Series("", patterns, states, BLUE, "dots"), Series("ratio 1", ends, ends, INK, "dashed")]

@@ -17,7 +17,7 @@ from neuroevo.comparison import plots
 from neuroevo.data.dataset import SPLITS
 from neuroevo.files import replacing
 from neuroevo.identification import identity
-from neuroevo.identification.records import Record
+from neuroevo.identification.records import Summary
 
 _CELL = ["dataset", "method", "budget", "variant"]
 _SETTINGS = ["dataset", "method", "variant"]
@@ -27,7 +27,7 @@ _COUNTS = ["stage1_generations", "stage2_generations", "stage1_evaluations", "st
 class Comparison:
     """The runs of a grid, and what they show. docs/compare.md describes the columns."""
 
-    def __init__(self, records: Sequence[Record]) -> None:
+    def __init__(self, records: Sequence[Summary]) -> None:
         self._records = records
         runs = pd.DataFrame(map(_row, records)).astype(dict.fromkeys(_COUNTS, "Int64") | {"error": "str"})
         data = pd.Series([record["settings"]["data"][:6] for record in records])
@@ -95,8 +95,12 @@ class Comparison:
             if rows.any():
                 yield f"{rows.sum()} of the {len(runs)} runs {what}. See {_some(runs['dataset'][rows])}."
         for groups, column, what in (
-            (["recipe"], "stage1_evaluations", "Runs of one recipe had unequal evaluations in stage 1"),
-            (["recipe", "selector"], "stage2_evaluations", "Runs of one selector had unequal evaluations in stage 2"),
+            (["recipe", "family"], "stage1_evaluations", "Runs of one recipe had unequal evaluations in stage 1"),
+            (
+                ["recipe", "family", "selector"],
+                "stage2_evaluations",
+                "Runs of one selector had unequal evaluations in stage 2",
+            ),
         ):
             if (rows := counted.groupby(["dataset", *groups])[column].transform("nunique") > 1).any():
                 yield f"{what}. See {_some(counted['dataset'][rows])}."
@@ -152,11 +156,12 @@ def _some(datasets: pd.Series) -> str:
     return ", ".join(names[:9]) + (f" and {len(names) - 9} more" if len(names) > 9 else "")
 
 
-def _row(record: Record) -> dict[str, Any]:
+def _row(record: Summary) -> dict[str, Any]:
     settings, scores = record["settings"], record.get("scores", {})
     stages = record.get("stages", [{}, {}])
     row = {"dataset": settings["dataset"], "method": f"{settings['recipe']} {identity.method(settings)}"}
     row |= {name: settings[name] for name in ("recipe", "optimizer", "selector", "stage2_optimizer", "seed")}
+    row["family"] = "+".join(settings.get("family", ()))
     # A run that overflows or fails has no error to give, and is the worst there can be.
     errors = {split: each["rmse"] if each["rmse"] < math.inf else math.inf for split, each in scores.items()}
     row["rmse"] = errors.get("test", errors.get("validation", math.inf))

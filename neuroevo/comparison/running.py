@@ -16,7 +16,7 @@ from joblib.externals import loky
 from tqdm.auto import tqdm
 
 from neuroevo import progress
-from neuroevo.comparison.grid import Run
+from neuroevo.comparison.grid import PlannedRun
 from neuroevo.errors import InputError
 from neuroevo.identification import records, stages
 from neuroevo.identification.settings import entry
@@ -26,11 +26,11 @@ from neuroevo.text import without_passwords
 class _Job(NamedTuple):
     """The stage 1 that `runs` share or, once that is known to hold `generations`, the stage 2 of one run."""
 
-    runs: Sequence[Run]
+    runs: Sequence[PlannedRun]
     generations: int | None = None
 
 
-def run_missing(groups: Sequence[Sequence[Run]], done: Mapping[str, records.Record]) -> dict[str, str]:
+def run_missing(groups: Sequence[Sequence[PlannedRun]], done: Mapping[str, records.Summary]) -> dict[str, str]:
     """Run what is not `done`, whose records go to the storage. Return why each failed run did, by key."""
     waiting: deque[_Job] = deque()
     for group in groups:
@@ -56,12 +56,12 @@ def run_missing(groups: Sequence[Sequence[Run]], done: Mapping[str, records.Reco
     return errors
 
 
-def _timed_stage1(run: Run, done: Mapping[str, records.Record]) -> int | None:
+def _timed_stage1(run: PlannedRun, done: Mapping[str, records.Summary]) -> int | None:
     """How far stage 1 came in its time for another selector. A new one must not give it that time again."""
     if not run.request["time_limit"]:
         return None
 
-    def stage1(record: records.Record) -> Any:
+    def stage1(record: records.Summary) -> Any:
         settings = {key: value for key, value in record["settings"].items() if not key.startswith(("stage2", "sel"))}
         return settings, record["asked"][0], record["time_limit"]
 
@@ -82,7 +82,7 @@ def _outcomes(waiting: deque[_Job], bar: tqdm) -> Any:
         yield job, _search(job.runs[0], job.generations, workers)
 
 
-def _installed(run: Run) -> bool:
+def _installed(run: PlannedRun) -> bool:
     """Whether another process finds its plugins, which it does not after `register`."""
     plugins = [entry(key, run.request["settings"][key]).plugin for key in ("optimizer", "stage2_optimizer", "selector")]
     return all(":" in plugin for plugin in plugins)  # That of an entry point is called "distribution:name".
@@ -132,12 +132,12 @@ def _serve(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _search_apart(run: Run, generations: int | None, threads: int) -> tuple[int | str, list[Any]]:
+def _search_apart(run: PlannedRun, generations: int | None, threads: int) -> tuple[int | str, list[Any]]:
     with warnings.catch_warnings(record=True) as caught:
         return _search(run, generations, threads), [warning.message for warning in caught]
 
 
-def _search(run: Run, generations: int | None, threads: int) -> int | str:
+def _search(run: PlannedRun, generations: int | None, threads: int) -> int | str:
     """Run a job, and return the generations of its stage 1, or why it failed."""
     settings = replace(run.settings, workers=threads, progress=False)
     seconds = settings.stage_seconds

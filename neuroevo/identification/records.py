@@ -21,7 +21,7 @@ from neuroevo.search.internals import storage_of
 from neuroevo.search.journal import Checkpoint, Journal
 from neuroevo.search.store import Store
 
-Record = dict[str, Any]
+Summary = dict[str, Any]
 """A finished run, as JSON holds it. docs/studies.md lists its keys."""
 
 _RUN, _NOTED = "neuroevo:run:", "neuroevo:noted"
@@ -34,7 +34,7 @@ _ABOUT = {
 }
 
 
-def request(data: Dataset, settings: Settings) -> Record:
+def request(data: Dataset, settings: Settings) -> Summary:
     """What was asked for, which is known before anything runs. Its `key` is that of the run's record."""
     asked = identity.stage2(identity.stage1(data, settings), {}, settings) | {"dataset": data.name}
     del asked["stage"], asked["hyperparameters"]
@@ -43,7 +43,7 @@ def request(data: Dataset, settings: Settings) -> Record:
     return {"key": identity.digest([asked, budget]), "settings": asked, **budget}
 
 
-def stored(store: Store) -> dict[str, Record]:
+def stored(store: Store) -> dict[str, Summary]:
     """The runs that a database holds, by key."""
     with store.explained():
         studies = store.storage.get_all_studies()
@@ -53,7 +53,7 @@ def stored(store: Store) -> dict[str, Record]:
     return {record["key"]: record for record in sorted(found, key=_reached)}
 
 
-def _reached(record: Record) -> list[int]:
+def _reached(record: Summary) -> list[int]:
     return [stage["generations"] for stage in record["stages"]]
 
 
@@ -108,7 +108,7 @@ def _separation(selection: Selection, problem: Problem) -> list[list[float]]:
     return [_short(each, 3) for each in distances]
 
 
-def _stage(study: optuna.Study, at: Checkpoint) -> Record:
+def _stage(study: optuna.Study, at: Checkpoint) -> Summary:
     values, seconds = searched(study, at.trials)
     best = np.fmin.accumulate(values)
     # Dense at the start, where the error falls fastest.

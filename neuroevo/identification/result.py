@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import optuna
 
-from neuroevo.analysis import plots, report, verdict
+from neuroevo.analysis import baseline, plots, report, verdict
 from neuroevo.analysis.arx import Arx, fit_arx
 from neuroevo.analysis.metrics import Scores, score
 from neuroevo.analysis.runs import FreeRun, free_runs, judged_split
@@ -21,7 +21,7 @@ from neuroevo.estimation.problem import Problem, Selection
 from neuroevo.estimation.runs import Signals
 from neuroevo.files import replacing
 from neuroevo.identification import families
-from neuroevo.identification.settings import OPTIONS, Settings
+from neuroevo.identification.settings import OPTIONS, STAGE2_OPTIMIZER, Settings, evolves
 from neuroevo.model.bands import residual_quantiles
 from neuroevo.model.model import Model
 from neuroevo.model.prediction import load_rate
@@ -70,6 +70,11 @@ class Result:
         refit = self._refitted and bool(self.data.test)  # Without a test, it is judged on the validation rows.
         simulated = np.vstack([run.simulated for run in self.runs["train"]])
         return {name: fit_arx(self.data, i, refit, simulated[:, i]) for i, name in enumerate(self.data.outputs)}
+
+    @functools.cached_property
+    def linear_model(self) -> Model:
+        """Those baselines as one small model: the linear one that a verdict may advise."""
+        return baseline.as_model(list(self.baselines.values()), self.data, self._model)
 
     @functools.cached_property
     def verdicts(self) -> dict[str, Verdict]:
@@ -144,7 +149,7 @@ def _python_call(settings: Settings, data: Dataset) -> list[str]:
     spelled |= {"recipe": repr(settings.recipe.name), "space": f"{{{', '.join(ranges)}}}"}
     if not isinstance(settings.optimizer, str):
         spelled["optimizer"] = f"{type(settings.optimizer).__name__}(...)"
-    local = ("workers", "storage", "executor", "progress")
+    local = ("workers", "storage", "executor", "progress", *(() if evolves(settings.selector) else STAGE2_OPTIMIZER))
     return ["ne.identify(", "    data,", *(f"    {k}={v}," for k, v in spelled.items() if k not in local), ")"]
 
 

@@ -77,6 +77,7 @@ class Settings:
 
 
 OPTIONS = [field.name for field in dataclasses.fields(Settings) if field.name not in ("families", "code", "call")]
+STAGE2_OPTIMIZER = ("stage2_optimizer", "stage2_optimizer_options")
 _PLUGINS = {"family": "family", "optimizer": "optimizer", "stage2_optimizer": "optimizer", "selector": "selector"}
 """The kind of plugin that each of these options names."""
 
@@ -98,7 +99,9 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
     values: dict[str, Any] = defaults | given | {"recipe": recipe, "space": families.joint_space(searched)}
 
     _check_selector(values["selector"], searched)
-    values |= _optimizers(values, defaults, given)
+    if not evolves(values["selector"]):  # Meant for another selector, they must not rename this one's study.
+        given = {name: value for name, value in given.items() if name not in STAGE2_OPTIMIZER}
+    values |= _optimizers(defaults, given)
     values |= _counts(values)
     limit = values.get("time_limit", 1)
     if not isinstance(limit, numbers.Real) or not float(limit) > 0:
@@ -115,6 +118,22 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
     if settings.executor is not None:
         workers.check(settings.executor)
     return settings
+
+
+def refuse_unused(options: Mapping[str, Any], runs: Iterable[Settings]) -> None:
+    """Refuse stage 2's optimizer and its options if none of the runs that they are for has a use for them."""
+    selectors = sorted({settings.selector for settings in runs})
+    unused = [name for name in STAGE2_OPTIMIZER if options.get(name)]
+    if unused and not any(map(evolves, selectors)):
+        raise InputError(
+            f"{unused[0]} has no effect, as the selector {' or '.join(map(repr, selectors))} uses no optimizer. "
+            "Leave it out, or choose the selector 'optimize'."
+        )
+
+
+def evolves(selector: str) -> bool:
+    """Whether it uses stage 2's optimizer. One that does not say so may."""
+    return getattr(find_selector(selector).func, "evolves", True)
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -156,8 +175,9 @@ def _check_selector(text: str, searched: tuple[Searched, ...]) -> None:
         )
 
 
-def _optimizers(values: Mapping[str, Any], defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def _optimizers(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """Stage 2's optimizer, and the options of both stages'."""
+    values = {**defaults, **given}
     # A sampler proposes named parameters, so it cannot serve for stage 2's thousands of genes.
     second = values.get("stage2_optimizer", (defaults if is_sampler(values["optimizer"]) else values)["optimizer"])
     if is_sampler(second):
@@ -228,6 +248,8 @@ def find_selector(text: str) -> functools.partial[Any]:
     if not callable(function):
         raise InputError(f"The selector {text!r} is not a function. Mend it, or choose another.")
     check_option_names(function, options, positional=1)
+    if hasattr(function, "check"):  # The function itself is not called until stage 1 has ended.
+        function.check(**options)
     return functools.partial(function, **options)
 
 
@@ -249,7 +271,10 @@ def build(
     if is_sampler(optimizer):
         seeded = {"seed": seed} if "seed" in inspect.signature(factory).parameters else {}
         check_option_names(factory, options, positional=0)
-        return factory(**{**seeded, **options})
+        try:
+            return factory(**{**seeded, **options})
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The sampler {optimizer!r} refuses its options: {error}. Check them.") from error
     try:
         check_option_names(factory, options)
         built = factory(genes, population, **options)

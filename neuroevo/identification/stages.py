@@ -1,12 +1,16 @@
 """The two stages, each on its own and as one call."""
 
 import functools
+import os
 import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 import optuna
+from optuna.samplers import BaseSampler
 from threadpoolctl import threadpool_limits
 
 from neuroevo.data.dataset import Dataset
@@ -19,7 +23,7 @@ from neuroevo.identification.family_search import FamilySearch, gene_search
 from neuroevo.identification.result import Result, model_of
 from neuroevo.identification.searching import StageSearch
 from neuroevo.identification.selector import SelectorContext
-from neuroevo.identification.settings import Settings, find_selector, resolve
+from neuroevo.identification.settings import OPTIONS, Settings, find_selector, refuse_unused, resolve
 from neuroevo.search.journal import Checkpoint
 from neuroevo.search.steppers import Task
 from neuroevo.search.store import Store
@@ -53,17 +57,41 @@ class Stage1:
     _store: Store = field(repr=False)
 
 
-def identify(data: Dataset, **options: Any) -> Result:
-    """Find a simulator for `data`: first the hyperparameters, then the reservoir. Every option has a default.
+def identify(
+    data: Dataset,
+    *,
+    recipe: str | None = None,
+    family: str | Sequence[str] | None = None,
+    time_limit: float | None = None,
+    seed: int | None = None,
+    storage: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    executor: Executor | Any = None,
+    progress: bool | None = None,
+    optimizer: str | BaseSampler | None = None,
+    optimizer_options: Mapping[str, Any] | None = None,
+    generations: int | None = None,
+    population: int | None = None,
+    networks: int | None = None,
+    space: Mapping[str, Any] | None = None,
+    selector: str | None = None,
+    stage2_optimizer: str | None = None,
+    stage2_optimizer_options: Mapping[str, Any] | None = None,
+    stage2_generations: int | None = None,
+    stage2_population: int | None = None,
+    **misspelt: Never,
+) -> Result:
+    """Find a simulator for `data`: stage 1 searches genes, and stage 2 builds the model. None asks for the default.
 
     Args:
         recipe: "auto" or "thesis".
+        family: The kinds of model to search, such as "linear" or ["state-space:order=4", "reservoir"].
         optimizer: Stage 1's: a plugin's name, or an Optuna sampler.
         selector: How stage 2 chooses the network: a plugin's name.
         seed: One seed gives one model, whatever the workers and however often the search is interrupted.
         generations, population: Stage 1's budget.
         stage2_generations, stage2_population: Stage 2's budget.
-        stage2_optimizer: By default stage 1's, unless that is an Optuna sampler.
+        stage2_optimizer: For a selector that evolves. By default stage 1's, unless that is an Optuna sampler.
         optimizer_options, stage2_optimizer_options: Keyword arguments for the optimizers.
         space: Other ranges for stage 1's parameters, such as `{"units": (20, 80), "leak_rate": 1.0}`.
         networks: The random networks that each stage-1 trial averages.
@@ -72,9 +100,12 @@ def identify(data: Dataset, **options: Any) -> Result:
         workers: Threads. By default, the cores that this process may use.
         executor: A `concurrent.futures` executor or a Dask client, to evaluate on instead.
         progress: Whether to show a bar on stderr. By default, once a stage has taken a second.
+        misspelt: Any other keyword is an `InputError` that names the nearest option.
     """
+    options = {name: value for name, value in locals().items() if name in OPTIONS} | misspelt
     started = time.monotonic()
     settings = resolve(data, options)
+    refuse_unused(options, [settings])
     first = run_stage1(data, settings, options, started + settings.stage_seconds[0])
     return run_stage2(first, settings, started + settings.seconds)
 
@@ -92,6 +123,7 @@ def select_reservoir(stage1: Stage1, selector: str | None = None, **options: Any
     for name in options.keys() & _STAGE1_ONLY:
         raise InputError(f"{name} is stage 1's to set. Pass it to search_hyperparameters.")
     settings = resolve(stage1.data, stage1._options | options | ({"selector": selector} if selector else {}))
+    refuse_unused(options, [settings])
     return run_stage2(stage1, settings, time.monotonic() + settings.seconds)
 
 

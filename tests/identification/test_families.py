@@ -1,11 +1,14 @@
 """`family=`: any optimizer searches any families, and the model says what it is."""
 
+import inspect
+
 import numpy as np
 import pytest
 from scipy import signal
 
 import neuroevo as ne
 from neuroevo import registry
+from neuroevo.identification.settings import OPTIONS
 
 SMALL = {"generations": 2, "population": 4, "workers": 1, "progress": False}
 BOTH = {"family": ["linear", "reservoir"], "space": {"units": (8, 12)}}
@@ -104,8 +107,45 @@ def test_the_thesis_recipe_is_the_reservoir_family():
         ({"family": ["linear", "linear:order=2"]}, "given twice"),
         ({"family": "linear", "space": {"units": 20}}, "no parameter of 'linear' called 'units'"),
         ({"family": "linear", "selector": "srg"}, "goes on from a reservoir"),
+        ({"stage2_optimizer": "qiea"}, "stage2_optimizer has no effect"),
+        ({"family": "linear", "stage2_optimizer_options": {"sigma": 1}}, "has no effect"),
+        ({"selector": "srg:candidates=0"}, "candidates must be"),
+        ({"famly": "linear"}, "Did you mean 'family'"),
     ],
 )
-def test_a_bad_family_is_refused(options, message):
+def test_a_bad_option_is_refused_before_any_work(options, message, evaluations):
     with pytest.raises(ne.InputError, match=message):
         ne.identify(plant(), **options)
+    assert not evaluations
+
+
+def test_the_signature_names_every_option():
+    assert set(inspect.signature(ne.identify).parameters) == {"data", *OPTIONS, "misspelt"}
+
+
+def test_compare_takes_each_family_as_a_method():
+    families = ["linear", ["linear", "reservoir:units=8"]]
+    found = ne.compare(plant(rows=200), families=families, seeds=1, **SMALL | {"generations": 1})
+    assert list(found.runs["family"]) == ["linear", "linear+reservoir:units=8"]
+    assert list(found.runs["stage1_evaluations"]) == [4, 8]
+    assert found.runs["method"].is_unique
+    assert (found.runs["test_fit"] > 90).all()
+    assert found.figures()
+
+
+def test_the_linear_baseline_is_handed_over_as_a_model(tmp_path):
+    rng = np.random.default_rng(0)
+    u = rng.uniform(-1, 1, (500, 2))
+    y = np.column_stack(
+        [signal.lfilter([0] * 9 + [1], [1, -0.7], u[:, 0]), signal.lfilter([0, 2], [1, -1, 0.5], u[:, 1])]
+    )
+    data = ne.Dataset.from_arrays(u, 5 + y + rng.normal(0, 0.01, y.shape))
+    result = ne.identify(data, family="reservoir:units=8", **SMALL)
+    result.linear_model.save(tmp_path / "linear.npz")
+    model, (record,), (test,) = ne.load_model(tmp_path / "linear.npz"), data.records, data.test
+    errors = model.simulate(u[test.rows], (u[test.history], record.y[test.history])) - record.y[test.rows]
+    judged = [verdict.rmse["linear"] for verdict in result.verdicts.values()]
+    np.testing.assert_allclose(np.sqrt(np.mean(errors**2, axis=0)), judged, rtol=1e-8)
+    system = model.linearize()
+    gains = system.C @ np.linalg.solve(np.eye(len(system.A)) - system.A, system.B) + system.D
+    np.testing.assert_allclose(gains, np.diag([1 / 0.3, 2 / 0.5]), atol=0.05)

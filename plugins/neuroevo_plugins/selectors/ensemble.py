@@ -22,8 +22,7 @@ def select(context: ne.SelectorContext) -> ne.Selection:
     return ne.combined(problem, parts, handicaps) if len(parts) > 1 else parts[0]
 
 
-select.any_family = True  # type: ignore[attr-defined]
-select.evolves = False  # type: ignore[attr-defined]
+vars(select).update(any_family=True, evolves=False)
 
 
 class Training:

@@ -14,11 +14,15 @@ def select(context: ne.SelectorContext, candidates: int = CANDIDATES) -> ne.Sele
     return context.problem.train(members[measures["rmse"].argmin()])
 
 
-select.evolves = False  # type: ignore[attr-defined]
+def check(candidates: int = CANDIDATES) -> None:
+    ne.whole_number("candidates", candidates, 1, 1_000)
+
+
+vars(select).update(check=check, evolves=False)
 
 
 def drawn(context: ne.SelectorContext, candidates: int) -> list[ne.Member]:
-    return [context.draw(index) for index in range(ne.whole_number("candidates", candidates, 1, 1_000))]
+    return [context.draw(index) for index in range(candidates)]
 
 
 def _measure(problem: ne.Problem, member: ne.Member) -> dict[str, float]:

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 import neuroevo as ne
-from neuroevo_plugins.selectors.random import CANDIDATES, drawn
+from neuroevo_plugins.selectors.random import CANDIDATES, check, drawn
 
 
 def select(context: ne.SelectorContext, candidates: int = CANDIDATES) -> ne.Selection:
@@ -15,7 +15,7 @@ def select(context: ne.SelectorContext, candidates: int = CANDIDATES) -> ne.Sele
     return context.problem.train(members[measures["srg"].argmin()])
 
 
-select.evolves = False  # type: ignore[attr-defined]
+vars(select).update(check=check, evolves=False)
 
 
 def _measure(separation: ne.Separation, member: ne.Member) -> dict[str, float]:
