@@ -78,6 +78,18 @@ def test_the_stretches_count_each_row_outside_the_fold_once_and_none_inside(rng,
         np.testing.assert_array_equal(counted, np.concatenate(others).ravel())
 
 
+def test_the_subspace_start_does_not_look_ahead_into_a_fold_that_is_left_out(rng):
+    u, y = logged(rng, 300)
+    counted = (np.arange(300) // 100 != 1)[:, None]
+
+    def start(y):
+        return subspace([ne.Stretch(u, np.where(counted, np.nan, y), y, counted)], 3, 10, 1e-7).weights
+
+    changed = y.copy()
+    changed[100:190] += 1  # The fold's last ten rows are the past of the rows after it.
+    np.testing.assert_array_equal(start(changed), start(y))
+
+
 def test_no_left_out_row_is_trained_on(rng):
     """Later outputs may be observed from the end of a fold, so only the last fold's network knows nothing of it."""
     problem = ne.Problem(ne.Dataset.from_arrays(*logged(rng, 800)), AUTO.scoring)

@@ -32,6 +32,9 @@ def built_in(kind):
 # Each optimizer drives both stages, and each selector follows the recipe's own optimizer.
 METHODS = {f"optimizer {name}": {"optimizer": name, "selector": "optimize"} for name in built_in("optimizer")}
 METHODS |= {f"selector {name}": {"selector": name} for name in built_in("selector")}
+_ONCE = {"generations": 1, "population": 2, "space": {}}
+METHODS |= {f"family {name}": {"family": name, **_ONCE} for name in built_in("family")}
+METHODS["family state-space"]["space"] = {"steps": 12}  # Many would magnify rounding past the tolerance.
 
 
 def plant():

@@ -49,12 +49,14 @@ def subspace(stretches: Sequence[Stretch], order: int, depth: int, ridge: float)
 
 
 def _windows(stretches: Sequence[Stretch], depth: int) -> Array:
-    """(windows, 2 depth, inputs + outputs): the rows on both sides of training rows."""
+    """(windows, 2 depth, inputs + outputs): the rows around each training row whose future holds no row left out."""
     stride = 1 + sum(len(stretch.u) for stretch in stretches) // _MOST_WINDOWS
     windows = []
-    for u, _, y, counted in stretches:
+    for u, fed, y, counted in stretches:
         trained = np.flatnonzero(counted.any(axis=1))
         present = trained[(trained >= depth) & (trained + depth <= len(u))][::stride]
+        left_out = (~counted & ~np.isnan(fed)).any(axis=1)  # A gap does not count either, but is not fed back.
+        present = present[~left_out[present[:, None] + np.arange(depth)].any(axis=1)]
         windows.append(np.hstack([u, y])[present[:, None] + np.arange(-depth, depth)])
     return np.concatenate(windows)
 
