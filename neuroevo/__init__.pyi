@@ -24,9 +24,9 @@ from .estimation.family import Candidate as Candidate
 from .estimation.family import Family as Family
 from .estimation.levenberg_marquardt import levenberg_marquardt as levenberg_marquardt
 from .estimation.problem import Problem as Problem
-from .estimation.problem import Selection as Selection
 from .estimation.reservoir import rescaled as rescaled
 from .estimation.runs import Signals as Signals
+from .estimation.selection import Selection as Selection
 from .estimation.separation import Separation as Separation
 from .estimation.shooting import Stretch as Stretch
 from .estimation.state_space.network import StateSpace as StateSpace

@@ -6,7 +6,8 @@ import numpy as np
 
 from neuroevo.arrays import Array
 from neuroevo.estimation import parsimony, screening, stacking
-from neuroevo.estimation.problem import Problem, Selection
+from neuroevo.estimation.problem import Problem
+from neuroevo.estimation.selection import Selection
 
 _LARGEST_ERROR = 1e6  # Scaled. The square of a run that diverged must stay finite.
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from neuroevo.estimation.problem import Problem, Selection
+from neuroevo.estimation.problem import Problem
 from neuroevo.estimation.runs import Signals
+from neuroevo.estimation.selection import Selection
 from neuroevo.estimation.shooting import Stretch
 from neuroevo.model.dynamics import Dynamics
 from neuroevo.model.member import Member

@@ -7,7 +7,8 @@ ensemble must show a lead that a load cannot fake, as in Hausman's (1978) test o
 
 import numpy as np
 
-from neuroevo.estimation.problem import Problem, Selection
+from neuroevo.estimation.problem import Problem
+from neuroevo.estimation.selection import Selection
 
 _AGREE = 0.12  # Gains that differ by less than this share of the largest.
 _CLOSE = 0.75  # Where they agree, and the ensemble has over this share of the free run's variance, both are averaged.

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from neuroevo.arrays import Array, State, under
+from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.record import count_rows
 from neuroevo.data.scaling import Scaling
 from neuroevo.estimation import dead_time, feedback, process, realization, reservoir, runs, shooting
 from neuroevo.estimation.noise import NoiseModel
 from neuroevo.estimation.runs import ALWAYS_TRAINED, Piece, Run, Signals
+from neuroevo.estimation.selection import Selection
 from neuroevo.model.delay_line import Delays
 from neuroevo.model.dynamics import Dynamics, settled
 from neuroevo.model.member import Member
-from neuroevo.model.storing import from_arrays, to_arrays
 from neuroevo.numerics.readout import Pseudoinverse, Ridge
 from neuroevo.numerics.simd import padded
 
@@ -48,39 +48,6 @@ class Scoring:
 
     def folds_for(self, data: Dataset) -> int:
         return self.folds if count_rows(data.train + data.validation) <= self.plenty else 1
-
-
-@dataclass(frozen=True, eq=False)
-class Selection:
-    """Trained members whose outputs are averaged, and how they did on rows left out."""
-
-    members: tuple[Dynamics, ...]
-    shares: Array
-    """(members, outputs): each column sums to one."""
-    held_out: Array
-    """The scaled free run on the rows of `Problem.targets`, by members that were not trained on them."""
-
-    @staticmethod
-    def mix(parts: Sequence["Selection"], shares: Array | None = None) -> "Selection":
-        """The mean of `parts`, weighted by `shares`: (parts,), or (parts, outputs)."""
-        shares = np.reshape(np.ones(len(parts)) if shares is None else shares, (len(parts), -1))
-        shares = np.broadcast_to(shares / shares.sum(axis=0), (len(parts), parts[0].shares.shape[1]))
-        used = [(part, share) for part, share in zip(parts, shares, strict=True) if share.any()]
-        return Selection(
-            tuple(member for part, _ in used for member in part.members),
-            np.vstack([part.shares * share for part, share in used]),
-            np.sum([part.held_out * share for part, share in used], axis=0),
-        )
-
-    def get_state(self, prefix: str = "") -> State:
-        """As named arrays, for a stepper's checkpoint. A `prefix` to their names lets it hold several."""
-        arrays = {"shares": self.shares, "held_out": self.held_out, **to_arrays(self.members)}
-        return {prefix + name: array for name, array in arrays.items()}
-
-    @staticmethod
-    def from_state(state: Mapping[str, np.ndarray], prefix: str = "") -> "Selection":
-        own = under(prefix, state)
-        return Selection(from_arrays(own), own["shares"], own["held_out"])
 
 
 class Problem:

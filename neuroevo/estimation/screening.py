@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from neuroevo.estimation.problem import Problem, Selection
+from neuroevo.estimation.problem import Problem
+from neuroevo.estimation.selection import Selection
 from neuroevo.model.dynamics import Dynamics
 
 _STARTS, _HISTORY, _ROWS = 4, 10, 300

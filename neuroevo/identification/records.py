@@ -11,7 +11,8 @@ from neuroevo.analysis import dashboard
 from neuroevo.analysis.studies import searched
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
-from neuroevo.estimation.problem import Problem, Selection
+from neuroevo.estimation.problem import Problem
+from neuroevo.estimation.selection import Selection
 from neuroevo.estimation.separation import Separation
 from neuroevo.identification import identity
 from neuroevo.identification.result import Result

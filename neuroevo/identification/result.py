@@ -17,8 +17,9 @@ from neuroevo.analysis.studies import trial_values
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.names import Names, as_names, match_columns
-from neuroevo.estimation.problem import Problem, Selection
+from neuroevo.estimation.problem import Problem
 from neuroevo.estimation.runs import Signals
+from neuroevo.estimation.selection import Selection
 from neuroevo.files import replacing
 from neuroevo.identification import families
 from neuroevo.identification.settings import OPTIONS, STAGE2_OPTIMIZER, Settings, evolves

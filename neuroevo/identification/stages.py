@@ -16,7 +16,8 @@ from threadpoolctl import threadpool_limits
 from neuroevo.data.dataset import Dataset
 from neuroevo.errors import InputError
 from neuroevo.estimation.family import Candidate
-from neuroevo.estimation.problem import Problem, Selection
+from neuroevo.estimation.problem import Problem
+from neuroevo.estimation.selection import Selection
 from neuroevo.identification import identity, records
 from neuroevo.identification.families import Searched
 from neuroevo.identification.family_search import FamilySearch, gene_search

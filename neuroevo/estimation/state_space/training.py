@@ -13,17 +13,20 @@ Each fold's network then runs on the rows that it left out, and goes on to train
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from neuroevo.arrays import Array
 from neuroevo.estimation.levenberg_marquardt import levenberg_marquardt
-from neuroevo.estimation.problem import Problem, Selection
+from neuroevo.estimation.selection import Selection
 from neuroevo.estimation.shooting import Stretch
 from neuroevo.estimation.state_space.network import StateSpace
 from neuroevo.estimation.state_space.stability import stable, with_kalman_gain, with_stable_observer
 from neuroevo.estimation.state_space.subspace import subspace
+
+if TYPE_CHECKING:
+    from neuroevo.estimation.problem import Problem
 
 _SHORT_HORIZON = 20  # rows
 _MOST_LINEAR_STEPS = 6
@@ -64,12 +67,12 @@ class StateSpaceTraining:
     """Of measurement to process noise, for the observer."""
     steps: int = 12
 
-    def step_work(self, problem: Problem) -> float:
+    def step_work(self, problem: "Problem") -> float:
         """The multiplications of one step of all folds. Unlike seconds, they are the same on every machine."""
         return self._row_work(problem) * _training_rows(problem)
 
     def train(
-        self, problem: Problem, work: float, rng: np.random.Generator, starts: Sequence[StateSpace] = ()
+        self, problem: "Problem", work: float, rng: np.random.Generator, starts: Sequence[StateSpace] = ()
     ) -> Trained:
         """Within about `work` multiplications, from the subspace start or else from `starts`, one for each fold.
 
@@ -121,7 +124,7 @@ class StateSpaceTraining:
         hidden = np.full(network.hidden.shape, self.hidden_decay * shift)
         return replace(network, hidden=hidden, system=system, gain=np.full(network.gain.shape, _GAIN_DECAY)).weights
 
-    def _afforded(self, problem: Problem, work: float) -> tuple[int, int]:
+    def _afforded(self, problem: "Problem", work: float) -> tuple[int, int]:
         """The steps and the most rows. Where the work does not reach, fewer rows are better than fewer steps."""
         row_work, rows = self._row_work(problem), _training_rows(problem)
         steps = int(np.clip(work / (row_work * rows), min(_FEWEST_STEPS, self.steps), self.steps))
@@ -129,7 +132,7 @@ class StateSpaceTraining:
         most_steps = int(_OVERRUN * work / (row_work * min(most_rows, rows)))  # Dozens of signals may afford none.
         return min(steps, most_steps), most_rows
 
-    def _row_work(self, problem: Problem) -> float:
+    def _row_work(self, problem: "Problem") -> float:
         order, units, outputs = self.order, self.tanh_units, problem.outputs
         sources = order + problem.inputs + 1
         weights = sources * units + (order + outputs) * (units + sources) + order * outputs
@@ -138,6 +141,6 @@ class StateSpaceTraining:
         return problem.folds * (gram + derivatives + _ROW_OVERHEAD) * (_REFIT_COST if problem.folds > 1 else 1)
 
 
-def _training_rows(problem: Problem) -> int:
+def _training_rows(problem: "Problem") -> int:
     """Of one fold's network."""
     return sum(piece.stop - piece.start for run in problem.runs for piece in run.pieces if piece.fold != 0)
