@@ -1,6 +1,7 @@
 """Find plugins, and look up what they provide by name."""
 
 import functools
+import os
 import pkgutil
 import re
 import traceback
@@ -159,6 +160,16 @@ def configured(kind: str, text: Any) -> tuple[Any, dict[str, Any]]:
     """What `text` names, and the options that it carries."""
     name, options = parse(kind, text)
     return find(kind, name), options
+
+
+def names_dataset(source: str | os.PathLike[str]) -> bool:
+    """Whether `source` is a dataset's name, and not a path. A file of that name comes first."""
+    source = os.fspath(source)
+    if source in names("dataset"):
+        return not os.path.isfile(source)
+    if not os.path.exists(source) and not os.path.splitext(source)[1]:
+        raise unknown("file or dataset", source, names("dataset"))
+    return False
 
 
 def load_dataset(name: str) -> "Dataset":

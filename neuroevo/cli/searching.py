@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from pathlib import Path
 from typing import Any
 
 import click
@@ -75,18 +74,14 @@ DATA = {parameter.name for parameter in click.command()(data_options(lambda: Non
 
 def load_data(source: tuple[str, ...], options: dict[str, Any]) -> "ne.Dataset":
     from neuroevo import registry
-    from neuroevo.errors import unknown
 
-    if len(source) == 1 and not os.path.isfile(source[0]):
-        if source[0] in registry.names("dataset"):
-            if options:
-                raise ne.InputError(
-                    f"The dataset {source[0]!r} comes with its columns and its split. Leave out the options "
-                    f"for files: {', '.join(sorted(options))}."
-                )
-            return ne.load_dataset(source[0])
-        if not os.path.exists(source[0]) and not Path(source[0]).suffix:
-            raise unknown("file or dataset", source[0], registry.names("dataset"))
+    if len(source) == 1 and registry.names_dataset(source[0]):
+        if options:
+            raise ne.InputError(
+                f"The dataset {source[0]!r} comes with its columns and its split. Leave out the options "
+                f"for files: {', '.join(sorted(options))}."
+            )
+        return ne.load_dataset(source[0])
     if len(test := options.get("test", ())) == 1 and not os.path.isfile(test[0]):
         with contextlib.suppress(ValueError):  # Then it is a file that is missing, as `read` will say.
             options["test"] = float(test[0])

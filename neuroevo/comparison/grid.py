@@ -109,12 +109,8 @@ def load(source: Any) -> Dataset:
         return source
     if isinstance(source, Mapping) and "path" in source:
         return read(**source)
-    if isinstance(source, str | os.PathLike) and os.path.isfile(source):
-        return read(os.fspath(source))
-    if isinstance(source, str) and source in registry.names("dataset"):
-        return registry.load_dataset(source)
     if isinstance(source, str | os.PathLike):
-        raise unknown("file or dataset", os.fspath(source), registry.names("dataset"))
+        return (registry.load_dataset if registry.names_dataset(source) else read)(os.fspath(source))
     raise InputError(
         f"A {type(source).__name__} is among the datasets. Give a name, a Dataset, or the keywords of ne.read "
         'with its "path".'

@@ -55,6 +55,13 @@ def test_json_is_one_object_with_the_scores_of_the_api(run, small):
     assert len(optuna.get_all_study_names(f"sqlite:///{OUT}/studies.db")) == 2
 
 
+def test_a_family_is_described_and_the_linear_model_that_is_advised_is_written(run):
+    shown = run("identify", "stirred-tank", "--family", "linear:order=1", "--generations", "1", "--population", "2")
+    assert "linear: 100% of concentration, 100% of temperature; 1 member, order 1," in shown.stdout
+    assert f"Linear: {OUT / 'linear.npz'}" in shown.stdout
+    assert ne.load_model(OUT / "linear.npz").outputs == ("concentration", "temperature")
+
+
 def test_the_command_in_the_report_resumes_the_same_studies(identify, run):
     first = identify("--name", "it's a plant", "--json")
     command = html.unescape(re.search(r"<pre>(.*)\n</pre>", (OUT / "report.html").read_text())[1])

@@ -4,9 +4,11 @@ import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import neuroevo as ne
+import plain
 from identification.studying import identify, outcome, processes
 from neuroevo.search import executors, workers
 from neuroevo_plugins.selectors import optimize
@@ -45,6 +47,12 @@ def test_dask_gives_the_same_trials_and_keeps_no_data(client, unbroken, evaluati
         assert outcome(identify(executor=executor)) == unbroken
     assert not evaluations
     assert list(client.run(lambda: len(executors._held)).values()) == [0, 0]
+
+
+def test_dask_searches_families_as_one_process_does(client):
+    options = {"family": ["linear", "reservoir:units=8"], "generations": 1, "population": 2, "progress": False}
+    data = ne.Dataset.from_arrays(*plain.plant(np.random.default_rng(0), 200))
+    assert outcome(ne.identify(data, executor=client, **options)) == outcome(ne.identify(data, workers=1, **options))
 
 
 def test_no_dask_task_carries_the_data(client, monkeypatch):
