@@ -80,7 +80,9 @@ def built_in(member: Member, delays: Delays) -> Member:
         shift_register(weights, firsts[i], firsts[i + 1] - firsts[i], size + i, 1)
     added = np.ones(size - units)
     leak, linear = np.r_[member.leak, added], np.r_[member.linear, added > 0]
-    return replace(member, weights=weights, leak=leak, linear=linear, readout=readout, ridge=None)
+    return replace(
+        member, weights=weights, leak=leak, linear=linear, readout=readout, ridge=None, dead_time=max(longest)
+    )
 
 
 def shift_register(weights: Array, first: int, length: int, source: int, signals: int) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -38,6 +38,8 @@ class Member(Dynamics):
     family: str = "network"
     order: int | None = None
     """The states of the model that it stands for, if those are fewer than its units."""
+    dead_time: int = 0
+    """The longest that its own units hold, in rows."""
 
     def __post_init__(self) -> None:
         # The kernels check no bounds, so nothing misshapen may reach them.
@@ -75,6 +77,8 @@ class Member(Dynamics):
         counts = {"order": self.units if self.order is None else self.order}
         if not self.is_linear:
             counts["tanh units"] = int(np.sum(~self.linear))
+        if self.dead_time > 1:  # One row is only that of sampling.
+            counts["rows of its own dead time"] = self.dead_time
         return counts | {"weights": int(np.count_nonzero(self.weights) + np.count_nonzero(self.readout))}
 
     def to_arrays(self) -> State:
@@ -93,7 +97,7 @@ class Member(Dynamics):
         return kernels.pack(weights, leak, self.linear.copy(), readout, clamp)
 
     def with_readout(self, readout: Array) -> "Member":
-        member = Member(self.weights, self.leak, self.linear, readout, self.clamp, self.ridge, self.family, self.order)
+        member = replace(self, readout=readout)
         # Copying is several times faster than transposing the weights again.
         member.__dict__["packed"] = kernels.repack(self.packed, _plain(readout))
         return member

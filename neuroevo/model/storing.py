@@ -34,7 +34,7 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> tuple[Dynamics, ...]:
 
 def _origin(member: Dynamics) -> dict[str, object]:
     if isinstance(member, Member):
-        return {"family": member.family, "order": member.order}
+        return {"family": member.family, "order": member.order, "dead_time": member.dead_time}
     entry = registry.installed().entries["family"].get(member.family)
     return {"family": member.family, "plugin": entry.plugin.partition(":")[0] if entry else member.family}
 
@@ -48,8 +48,9 @@ def _member(arrays: State) -> Dynamics:
     if not isinstance(family, str):
         raise ValueError(f"a family cannot be called {family!r}")
     if "plugin" not in origin:
-        order = origin["order"]
-        return replace(Member.from_arrays(arrays), family=family, order=None if order is None else int(order))
+        order = None if origin["order"] is None else int(origin["order"])
+        dead_time = int(origin.get("dead_time", 0))
+        return replace(Member.from_arrays(arrays), family=family, order=order, dead_time=dead_time)
     if family not in registry.names("family"):
         raise InputError(
             f"This model is of the family {family!r}, from the plugin {origin['plugin']!r}, which is not installed. "

@@ -52,6 +52,15 @@ def test_linearization(pair, order):
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+def test_the_description_has_the_dead_time_wherever_it_is_held(pair, tmp_path):
+    model, same = pair
+    assert "Dead time in the delay line: heat 9 rows." in model.describe()
+    same.save(tmp_path / "model.npz")
+    described = ne.load_model(tmp_path / "model.npz").describe()
+    assert "network: 100% of level, 100% of temperature; 2 members" in described
+    assert "rows of its own dead time 9" in described
+
+
 @pytest.mark.parametrize("delays", [((0, 0), (0, 1), (0, 2)), ((0, 0), (1, -1), (1, 0)), ((0, 0), (1, 0), (2, 0))])
 def test_taps_that_do_not_fit_the_inputs_are_refused(pair, delays):
     with pytest.raises(ValueError, match="delays needs a tap"):
