@@ -87,11 +87,12 @@ def test_a_browser_shows_both_stages_of_both_recipes_and_a_running_search(start,
     monkeypatch.setattr(loop, "_SAVE_SHARE", float("inf"))
     server = start("dashboard", "studies.db", "--port", "0")
 
-    def shows(number, trials, parameters):
+    def shows(number, trials, shared, parameters):
+        """At first, the parallel coordinates are of the parameters that all trials have."""
         page.evaluate(GO, "")  # Coming from another study, the dashboard would wait for its next reload.
         page.get_by_text("data auto stage2 cmaes+refine seed0").first.wait_for()
         page.evaluate(GO, f"/studies/{number}/smartSelection")
-        page.wait_for_function(DRAWN, arg=["plot-parallel-coordinate", "dimensions", parameters + 1])
+        page.wait_for_function(DRAWN, arg=["plot-parallel-coordinate", "dimensions", shared + 1])
         page.evaluate(GO, f"/studies/{number}")
         page.wait_for_function(DRAWN, arg=["plot-history", "x", trials])
         page.wait_for_function(DRAWN, arg=["graph-hyperparameter-importances", "x", parameters])
@@ -101,12 +102,14 @@ def test_a_browser_shows_both_stages_of_both_recipes_and_a_running_search(start,
         try:
             assert paused.wait(120)
             page.goto(re.search(r"http://127\.0\.0\.1:\d+/", server.stderr.readline())[0])
-            shows(5, 12, 6)
+            shows(5, 12, 6, 6)
         finally:
             resumed.set()
         assert len(search.result().stage1.trials) == studying.EVALUATIONS
         for number, study in enumerate(studies, 1):
-            shows(number, sum(trial.value < float("inf") for trial in study.trials), len(study.best_params))
+            names = [set(trial.params) for trial in study.trials]
+            finite = sum(trial.value < float("inf") for trial in study.trials)
+            shows(number, finite, len(set.intersection(*names)), len(set.union(*names)))
             page.get_by_text(f"see the note of trial {study.best_trial.number})").wait_for()
         fit = page.locator("[id='user-defined-plot:fit']")
         assert fit.locator(".xtick").text_content() == NAME
