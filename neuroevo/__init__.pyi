@@ -23,6 +23,7 @@ from .estimation.combining import ranking as ranking
 from .estimation.family import Candidate as Candidate
 from .estimation.family import Family as Family
 from .estimation.levenberg_marquardt import levenberg_marquardt as levenberg_marquardt
+from .estimation.paths import ProcessForm as ProcessForm
 from .estimation.problem import Problem as Problem
 from .estimation.reservoir import rescaled as rescaled
 from .estimation.runs import Signals as Signals
@@ -54,3 +55,5 @@ from .search.loop import Stepper as Stepper
 from .search.optimizer import Optimizer as Optimizer
 from .search.sampler import Sampler as Sampler
 from .search.trials import Trial as Trial
+from .tuning.api import Tuning as Tuning
+from .tuning.api import tune as tune

@@ -20,10 +20,11 @@ def noisy(rng, y, size=0.02):
     return y + size * rng.standard_normal(len(y))
 
 
-def loop(rng, target, load=0.05, integral=0.08, limit=np.inf, late=0):
+def loop(rng, target, load=0.05, integral=0.08, limit=np.inf, late=0, measured=0.0):
     """The valve and the level under a PI controller, which acts on the reading of `late` rows before."""
     rows, level, total = len(target), 0.0, 0.0
     u, y, loads = np.zeros(rows), np.zeros(rows), lfilter([load], [1, -0.5], rng.standard_normal(rows))
+    loads += measured
     for k in range(rows):
         y[k] = level + 0.01 * rng.standard_normal()
         error = target[k] - y[k - late]

@@ -58,21 +58,18 @@ def of_the_log(data: Dataset, output: str, found: Excitation) -> Iterator[Doubt]
             )
     for column in found.followers:
         name = repr(data.inputs[column])
-        if found.coupling.direction[column] and found.coupling.echo[column] > _MUCH_ECHO:
-            yield _feedback(data, output, [column])
-        else:
-            yield Doubt(
-                f"Cannot tell: {name} follows {output!r}",
-                f"It looks like a result of {output!r}, not a cause, so the model reads {output!r} off it and need "
-                f"not learn the other inputs' effects. It can stand in for the sensor. To model the plant, leave "
-                f"{name} out, or if a controller sets it, move the set point.",
-            )
+        yield Doubt(
+            f"Cannot tell: {name} follows {output!r}",
+            f"It looks like a result of {output!r}, not a cause, so the model reads {output!r} off it and need not "
+            f"learn the other inputs' effects. It can stand in for the sensor. To model the plant, leave {name} out, "
+            "or if a controller sets it, move the set point.",
+        )
     if found.together:
         yield Doubt(
             f"Cannot tell: {listed(data.inputs[i] for i in found.together)} "
             + ("move together" if found.together[1:] else "moves with the other inputs"),
             "The model is good for replaying them together, as in this log. Their separate effects cannot be told. "
-            "Step one at a time while the others hold still, or keep only one of them as an input.",
+            "Step one at a time while the others hold still, or leave one out, such as a set point beside its valve.",
         )
     if (pure := np.flatnonzero(found.coupling.echo > _PURE_ECHO)).size:
         yield _feedback(data, output, pure.tolist())
@@ -82,9 +79,9 @@ def _feedback(data: Dataset, output: str, columns: Sequence[int]) -> Doubt:
     inputs = listed(data.inputs[i] for i in columns)
     return Doubt(
         f"Cannot tell: {inputs} {'follow' if columns[1:] else 'follows'} {output!r}",
-        "That is a loop in automatic, and its set point moves too little, so the log shows the controller and not the "
-        "plant. The model says nothing of what a move would do. " + _MOVE_THE_LOOP.format(inputs=inputs) + " If no "
-        "controller is at work, the input is a result of the output: leave it out.",
+        "It looks like a loop in automatic whose set point moves too little, so that the log shows the controller and "
+        f"not the plant. The model says nothing of what a move would do. {_MOVE_THE_LOOP.format(inputs=inputs)} If no "
+        "controller is at work, step the input by hand, or leave it out if it is a result of the output.",
     )
 
 
@@ -121,17 +118,24 @@ def of_the_response(
                 f"{name} answers {output!r}, as in a loop in automatic, and this model takes that for a response "
                 "within the same row. It replays this log alone. The recipe auto models the plant under feedback.",
             )
+        elif coupling.answers[column] and (
+            open_by > _NO_IDEA * allowed[column] or (not opposed and open_by > allowed[column])
+        ):
+            yield _feedback(data, output, [column])
         elif not open_by < allowed[column]:
-            least, most = interval(response, errors, column)
-            cause = (
-                "The errors still follow this input" if wrong > 2 * errors.error[column] else "Loads and noise hide it"
-            )
-            remedy = _MOVE_THE_LOOP.format(inputs=name) if coupling.closed[column] else remedy
-            yield Doubt(
-                f"Cannot tell: the effect of {name} {UNCERTAIN}",
-                f"{cause}: the model gives {number(response.reached)} for each unit of it, and the log allows "
-                f"{number(least)} to {number(most)}. Use the model only to replay logs like this one. {remedy}",
-            )
+            gives = f"The model gives {number(response.reached)} for each unit of it"
+            if wrong > 2 * errors.error[column]:
+                headline = f"Cannot tell: the model misses part of the effect of {name}"
+                more = "more" if errors.shortfall[column] * response.reached > 0 else "less"
+                reason = f"{gives}, and its errors show that the plant gives {more}."
+            else:
+                least, most = interval(response, errors, column)
+                headline = f"Cannot tell: the effect of {name} {UNCERTAIN}"
+                reason = f"{gives}, and the log allows {number(least)} to {number(most)}."
+            if coupling.answers[column]:
+                reason += f" It also answers {output!r}, as in a loop in automatic, which hides the plant."
+                remedy = _MOVE_THE_LOOP.format(inputs=name)
+            yield Doubt(headline, f"{reason} Use the model only to replay logs like this one. {remedy}")
         elif not response.integrates:
             creeps = abs(response.gain - response.reached) > allowed[column]
             astray = np.abs(response.rests - (low + high) / 2).max() > (0.5 + _BEYOND) * (high - low)

@@ -5,6 +5,7 @@ import io
 import math
 import re
 import warnings
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import matplotlib
@@ -56,17 +57,25 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def rendered(figure: "Figure", kind: str) -> bytes:
-    """The content of a file of this kind, such as "png"."""
+def rendered(figure: "Figure", kind: str, below: Sequence["Figure"] = ()) -> bytes:
+    """The content of a file of this kind, such as "png", with any other figures `below`."""
     if kind not in FigureCanvasBase.get_supported_filetypes():
         raise InputError(f"A figure cannot be saved as {kind!r}. End its name in .png, .pdf or .svg.")
     file = io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         if kind == "svg":  # Its reader sets the text, and has more fonts.
             warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        canvas: Any = plot(figure, None).figure
+        canvas: Any = _stacked([figure, *below]) if below else plot(figure, None).figure
         canvas.savefig(file, format=kind, dpi=2 * _POINTS_PER_INCH)
     return _element(file.getvalue().decode(), figure.title).encode() if kind == "svg" else file.getvalue()
+
+
+def _stacked(figures: Sequence["Figure"]) -> matplotlib.figure.Figure:
+    widths, heights = np.array([figure.size for figure in figures]).T / _POINTS_PER_INCH
+    canvas = matplotlib.figure.Figure((widths.max(), heights.sum()), layout="constrained")
+    for figure, axes in zip(figures, canvas.subplots(len(figures), height_ratios=heights), strict=True):
+        plot(figure, axes)
+    return canvas
 
 
 def _element(document: str, title: str) -> str:

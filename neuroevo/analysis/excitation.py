@@ -11,12 +11,14 @@ import numpy as np
 import scipy.fft
 
 from neuroevo.arrays import Array
+from neuroevo.data.moves import MOST_MOVES
 from neuroevo.estimation.feedback import Coupling, coupling, explained_by_output
 from neuroevo.estimation.long_arx import Lagged
 
 _OWN = 0.03  # The share of an input's variance that must be its own, and slower than a sensor's noise.
 _MOSTLY = 0.8
 _DRIVEN = 0.5
+_EDGE = 0.07  # The share of its range by which an input moves in the row of a step.
 _LINES = 2  # Sines that show no more than their own frequencies.
 _DAILY_LINES, _DAY, _DAY_TOLERANCE = 8, 86_400.0, 0.03
 _PADDING = 16  # A sine must be found to a small part of one turn in the whole record.
@@ -44,7 +46,10 @@ def excitation(records: Sequence[tuple[Array, Array]], sample_time: float | None
         by_output, (by_others, borrowed) = explained_by_output(lagged), _explained_by_others(lagged)
         # The output explains a result of it well, and whatever drives the output explains that result too.
         *_, second, best = by_output.argsort().tolist()
-        if 1 - by_output[best] < min(_OWN, (1 - by_output[second]) / 3) and by_others[best] > _DRIVEN:
+        if (
+            1 - by_output[best] < min(_OWN, (1 - by_output[second]) / 3, 5 * (1 - by_others[best]))
+            and by_others[best] > _DRIVEN
+        ):
             followers = [best]
         together = [] if followers else np.flatnonzero(borrowed).tolist()
     return Excitation(found, tuple(followers), tuple(together), _periods([u for u, _ in records], sample_time))
@@ -108,7 +113,11 @@ def _period(signal: Array, sample_time: float | None) -> float:
             period = block / frequency
             if sample_time and abs(period * sample_time / _DAY - 1) < _DAY_TOLERANCE:
                 lines = _DAILY_LINES
-    return period
+    # A step or a staircase is close to a trend and a long sine, but its edges show the plant.
+    moves = np.abs(np.diff(signal)) / np.ptp(signal)
+    stepped = moves[moves > _EDGE].sum() > _MOSTLY and np.median(moves) < _EDGE / 5
+    seldom = period > len(signal) * block / 2.5 or np.sum(moves > _EDGE) <= MOST_MOVES
+    return np.nan if stepped and seldom else period
 
 
 def _rest(signal: Array, columns: list[Array]) -> Array:

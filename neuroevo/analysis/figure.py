@@ -60,11 +60,11 @@ class Figure:
 
         return drawing.plot(self, axes)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file in the format that its name ends in, such as .png, .pdf or .svg."""
+    def save(self, path: str | os.PathLike[str], *below: "Figure") -> None:
+        """Write a file in the format that its name ends in, such as .png, .pdf or .svg, with any others `below`."""
         from neuroevo.analysis import drawing
 
-        content = drawing.rendered(self, Path(path).suffix.lower().removeprefix(".") or "svg")
+        content = drawing.rendered(self, Path(path).suffix.lower().removeprefix(".") or "svg", below)
         with replacing(path) as file:
             file.write(content)
 

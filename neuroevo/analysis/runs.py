@@ -10,6 +10,7 @@ from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.record import Segment
 from neuroevo.errors import NeuroevoWarning
+from neuroevo.estimation.runs import cut
 from neuroevo.model.bands import half_width
 from neuroevo.model.model import Model
 
@@ -57,6 +58,16 @@ def _run(model: Model, data: Dataset, segment: Segment) -> FreeRun:
         high -= simulated
     said = tuple(str(warning.message) for warning in caught if warning.category is NeuroevoWarning)
     return FreeRun(segment, record.y[segment.rows], simulated, high, said)
+
+
+def whole_runs(model: Model, data: Dataset) -> list[FreeRun]:
+    """One run over all the estimation rows of each record."""
+    runs = cut(data.train, data.validation, 1)
+    wholes = [
+        Segment(record, first + each[0].start, first + each[-1].stop, each[0].start)
+        for (record, first), each in runs.items()
+    ]
+    return [_run(model, data, segment) for segment in wholes]
 
 
 def held_run(model: Model, data: Dataset, segment: Segment, held: Array) -> Array:

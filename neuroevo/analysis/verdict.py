@@ -12,7 +12,8 @@ from neuroevo.analysis.arx import Arx
 from neuroevo.analysis.doubts import Doubt, listed
 from neuroevo.analysis.excitation import Excitation, excitation
 from neuroevo.analysis.response import ErrorModel, Response, responses_to
-from neuroevo.analysis.runs import LEVEL, FreeRun, held_run, inputs_of, judged_split
+from neuroevo.analysis.runs import LEVEL, FreeRun, held_run, inputs_of, judged_split, whole_runs
+from neuroevo.analysis.steps import free_run_from
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.estimation.runs import estimation_records
@@ -31,6 +32,8 @@ NO_FIT, GOOD_FIT, EXCELLENT_FIT, SAME_FIT = 10, 70, 90, 0.1
 _HELD = 0.9  # The model's error must be below this share of its own with the inputs held.
 _MISSED = 0.3  # The share of an error that the inputs may explain, for the rest to be called a load.
 _APART, _FAR_APART, _VISIBLE = 3.0, 10.0, 0.1  # Ratios of two parts' errors, and the output's deviations that matter.
+_STEP_EVIDENCE = 12  # Twice a log-likelihood ratio. A step test has few parameters with which to fit chance.
+_UNMOVED_ROWS = 5_000
 _MOST_PARTS = 12
 _BLOCKS, _T = 10, 1.833  # Student's t at 95%, one-sided, for ten blocks.
 _CANNOT_TELL = "The data cannot tell"
@@ -40,7 +43,11 @@ class Judge:
     """What the verdicts on all outputs of a model share."""
 
     def __init__(self, model: Model, data: Dataset, runs: Runs) -> None:
-        self.model, self.data, self.runs, self.split = model, data, runs, judged_split(data)
+        self.model, self.data, self.split = model, data, judged_split(data)
+        self.on_all_rows = data.is_step_test and not data.test
+        if self.on_all_rows:
+            self.split, runs = "fitted", {"fitted": whole_runs(model, data)}
+        self.runs = runs
         self.records = estimation_records(data)
         self.u, self.y = (np.vstack(signals) for signals in zip(*self.records, strict=True))
         self.held = np.vstack([held_run(model, data, run.segment, self.u.mean(axis=0)) for run in runs[self.split]])
@@ -49,7 +56,12 @@ class Judge:
     def responses(self) -> list[list[Response]]:
         """By input, and then by output."""
         longest = max(len(u) for u, _ in self.records) // 2
-        return [responses_to(self.model, self.u, self.y, column, longest) for column in range(len(self.data.inputs))]
+        mean = self.u.mean(axis=0)
+        unmoved = free_run_from(self.model, mean, integrates=True)(mean, min(4 * longest, _UNMOVED_ROWS))[-1]
+        return [
+            responses_to(self.model, self.u, self.y, column, longest, unmoved)
+            for column in range(len(self.data.inputs))
+        ]
 
     def verdict(self, arx: Arx) -> Verdict:
         """On the output that `arx` models."""
@@ -75,7 +87,7 @@ class _Case:
         seen = ~np.isnan(measured)
         guesses = {
             "model": simulated,
-            "linear": arx.run(self.data, self.data.splits[self.split]),
+            "linear": arx.run(self.data, [run.segment for run in runs]),
             "held": judge.held[:, arx.output],
             "mean": _own_means(runs, measured),
         }
@@ -113,10 +125,20 @@ class _Case:
         """The first rule that applies."""
         if doubt := next(doubts.of_the_log(self.data, self.name, self.excitation), None):
             return "unknown", *doubt
+        if self.judge.on_all_rows:
+            return self._step_test()
         if reason := self._untested():
-            return "unknown", _CANNOT_TELL, reason
+            if (
+                self.rows < MIN_ROWS
+                or self._diverges
+                or next(self._doubts(), None)
+                or not self.error_model.inputs_matter()
+            ):
+                return "unknown", _CANNOT_TELL, reason
+            confirmed = f"The errors on the other rows confirm its response to each input. {reason}"
+            return "rough", "Confirmed, though not tested", " ".join([confirmed, *self._remarks()])
         replays = self.fit["model"] > NO_FIT and self.rmse["model"] < _HELD * self.rmse["held"]
-        diverges = not all(np.abs(each.step).max() < 1e20 for each in self.responses) or self.rmse["model"] > 1e20
+        diverges = self._diverges
         doubt = None if diverges else next(self._doubts(), None)
         if not replays and (diverges or doubt or not self._under_load()):
             return self._failure(doubt)
@@ -126,6 +148,35 @@ class _Case:
             return "unknown", *doubt
         grade, headline, reason = self._endorsement()
         return grade, headline, " ".join([reason, *self._remarks()])
+
+    @property
+    def _diverges(self) -> bool:
+        return not all(each.peak < 1e20 for each in self.responses) or self.rmse["model"] > 1e20
+
+    def _step_test(self) -> tuple[Grade, str, str]:
+        """No rows are left to try the model on, so all rests on how closely the log confirms its few parameters."""
+        more = "Step the inputs up and down several times to test it on rows left out, and to see any nonlinearity."
+        if not all(member.is_linear for member in self.judge.model.members):
+            reason = "The inputs move too seldom to test a nonlinear model. The default recipe fits a process model."
+            return "unknown", _CANNOT_TELL, f"{reason} {more}"
+        if self.fit["model"] < EXCELLENT_FIT and self.error_model.missed_share() > _MISSED:
+            reason = f"No linear model fits all of this log, as when the gain changes with the level. {more}"
+            return "unknown", "Cannot tell: the steps differ in their effect", reason
+        if not self.error_model.inputs_matter(_STEP_EVIDENCE):
+            reason = (
+                f"{self.name!r} does nothing after a move that it could not have done by itself. Make larger steps."
+            )
+            return "unknown", "Cannot tell: the inputs explain nothing", reason
+        if doubt := next(self._doubts(), None):
+            return "unknown", *doubt
+        quality = (
+            "Excellent" if self.fit["model"] >= EXCELLENT_FIT else "Good" if self.fit["model"] >= GOOD_FIT else "Rough"
+        )
+        reason = (
+            f"The inputs move too seldom to hold out a test, so a process model was fitted on all rows, where it "
+            f"reaches a fit of {self.fit['model']:.1f}%. It takes all that follows a step for its effect. {more}"
+        )
+        return "linear", f"{quality}, from a step test", " ".join([reason, *self._remarks()])
 
     def _untested(self) -> str:
         """Why the judged rows cannot show whether a model is good, if they cannot."""
@@ -228,7 +279,8 @@ class _Case:
                 if at_least - at_most > doubts.TOLERANCE * max(a, 1):
                     reason = f"The response is {a:.2f} times the model's in {first}, and {b:.2f} times in {second}."
                     yield Doubt(f"Cannot tell: {first} and {second} disagree", f"{reason} {remedy}")
-        for headline, reason in self._unequal_errors(_FAR_APART):
+        # An integrator's free run drifts off by chance.
+        for headline, reason in () if self._integrates else self._unequal_errors(_FAR_APART):
             yield Doubt(f"Cannot tell: {headline}", f"{reason} {remedy}")
 
     def _unequal_errors(self, ratio: float) -> Iterator[Doubt]:
@@ -249,7 +301,7 @@ class _Case:
             yield "The log was taken under feedback, and moves enough to show the plant."
         gains, units = self.gains(), self.data.units
         if not gains:
-            yield f"{self.name!r} integrates, as far as this log shows, so a run needs a history."
+            yield f"{self.name!r} integrates, or settles more slowly than this log can show. A run needs a history."
         faint = [name for name, gain in gains.items() if gain.low <= 0 <= gain.high]
         if faint:
             yield f"The lasting effect of {listed(faint)} is too small to tell from none."
@@ -266,15 +318,18 @@ class _Case:
             else f"It holds for {spans[-1]}, within the inputs' ranges."
         )
 
+    @property
+    def _integrates(self) -> bool:
+        pairs = zip(self.responses, self.allowed, strict=True)
+        return any(each.integrates and each.peak > allowed for each, allowed in pairs)
+
     def gains(self) -> dict[str, Gain]:
-        if any(
-            each.integrates and each.peak > allowed for each, allowed in zip(self.responses, self.allowed, strict=True)
-        ):
+        if self._integrates:
             return {}
         gains = {}
         for column, (name, response) in enumerate(zip(self.data.inputs, self.responses, strict=True)):
             low, high = doubts.interval(response, self.error_model, column)
-            gains[name] = Gain(response.gain, min(low, response.gain), max(high, response.gain))
+            gains[name] = Gain(response.reached, low, high)
         return gains
 
 
@@ -298,6 +353,8 @@ def _steadily_lower(errors: Array, others: Array) -> bool:
 
 def cautions(data: Dataset, runs: Mapping[str, Sequence[FreeRun]]) -> list[str]:
     """What limits the verdicts on all outputs."""
+    if data.is_step_test and not data.test:
+        return []
     if not data.test:
         return [
             "There are no test rows. The verdict rests on the validation rows, which steered the search and "

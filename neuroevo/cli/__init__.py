@@ -2,7 +2,7 @@
 
 import click
 
-from neuroevo.cli import compare, dashboard, datasets, export, filter, identify, inspect, plugins, simulate
+from neuroevo.cli import compare, dashboard, datasets, export, filter, identify, inspect, plugins, simulate, tune
 from neuroevo.cli.terminal import Program
 
 main = Program(
@@ -12,6 +12,7 @@ main = Program(
         identify.command,
         compare.command,
         simulate.command,
+        tune.command,
         filter.command,
         export.command,
         dashboard.command,

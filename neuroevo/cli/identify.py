@@ -69,9 +69,12 @@ def command(source: tuple[str, ...], out: Path, as_json: bool, scheduler: str | 
         say(f"Linear: {linear}", as_json)
     say(f"Report: {report}", as_json)
     if as_json:
+        from neuroevo.model import process
+
         summary = {
             "scores": {split: scores.to_dict() for split, scores in result.scores.items()},
             "verdicts": {name: verdict.to_dict() for name, verdict in result.verdicts.items()},
+            "process": process.to_dict(result.process),
             "cautions": result.cautions,
             "notes": data.notes,
             "hyperparameters": result.hyperparameters,
@@ -115,4 +118,23 @@ def _summarise(result: "ne.Result", err: bool) -> None:
         say(f"{name}: {verdict}", err)
     for caution in result.cautions:
         say(f"Caution: {caution}", err)
+    say("", err)
+    _say_process(result, err)
+
+
+def _say_process(result: "ne.Result", err: bool) -> None:
+    told = {pair: numbers for pair, numbers in result.process.items() if numbers.structure}
+    if not told:
+        return
+    time, units = "s" if result.data.sample_time else "rows", result.data.units
+    rows = [["With 90% intervals", "gain", f"time constant, {time}", f"dead time, {time}"]]
+    for (output, input), numbers in told.items():
+        unit = f" {units[output]} / {units[input]}" if units.get(output) and units.get(input) else ""
+        rows.append(
+            [f"{input} to {output}", f"{numbers.gain}{unit}", str(numbers.time_constant), str(numbers.dead_time)]
+        )
+    say_table(rows, err)
+    for (output, input), numbers in result.process.items():
+        if numbers.words():
+            say(f"{input} to {output}: {numbers.words()}", err)
     say("", err)

@@ -1,5 +1,6 @@
 """Records of a system's inputs and outputs, and their split."""
 
+import functools
 import hashlib
 import itertools
 import json
@@ -12,6 +13,8 @@ import numpy as np
 
 from neuroevo.data import checks
 from neuroevo.data.bad_readings import without_bad_readings
+from neuroevo.data.limits import MIN_RECORD_ROWS
+from neuroevo.data.moves import has_few_moves
 from neuroevo.data.names import Names, as_names
 from neuroevo.data.record import Record, Segment, count_rows, with_warmups
 from neuroevo.data.signals import signals
@@ -72,6 +75,12 @@ class Dataset:
     def splits(self) -> dict[str, tuple[Segment, ...]]:
         """The splits that have rows, by name."""
         return {name: getattr(self, name) for name in SPLITS if getattr(self, name)}
+
+    @functools.cached_property
+    def is_step_test(self) -> bool:
+        """Whether the inputs move too seldom in the estimation rows for any of those to be left out of a fit."""
+        ends = {s.record: s.stop for s in sorted(self.train + self.validation)}
+        return has_few_moves([self.records[record].u[:end] for record, end in ends.items()])
 
     def fingerprint(self) -> str:
         """The SHA-256, in hex, of the values, the split, the names of the columns and the sample time."""
@@ -152,7 +161,12 @@ def assemble(
     **fields: Any,
 ) -> Dataset:
     """The dataset of `records` whose test rows begin at `ends`, without its constant inputs and bad readings."""
-    train, validate, test = split([len(record.u) for record in records], ends, validation, washout)
+    lengths = [len(record.u) for record in records]
+    fitted = [record.u for record, end in zip(records, ends, strict=True) if end]
+    if min(lengths) >= MIN_RECORD_ROWS and all(np.isfinite(u).all() for u in fitted) and has_few_moves(fitted):
+        ends, washout = [rows if end else 0 for rows, end in zip(lengths, ends, strict=True)], washout or 1
+        fields["notes"] = (*fields.get("notes", ()), "The inputs move too seldom to hold rows out, so all are fitted.")
+    train, validate, test = split(lengths, ends, validation, washout)
     data = Dataset(tuple(records), train, validate, test, **fields)
     records = data.records
     notes: list[str] = []

@@ -55,9 +55,9 @@ class Forecast:
         errors, stirred = map(np.concatenate, zip(*map(self._errors, known), strict=True))
         sizes, fair = np.abs(errors), ~np.concatenate(suspect)
         self._steps = stirred.mean() < 0.5  # Inputs that always move explain no jump in particular.
-        calm = _alarm(sizes[fair & ~stirred])
+        self.alarm = _alarm(sizes[fair & ~stirred])
         # A linear model misses most where the inputs have just moved.
-        self._alarms = calm, max(calm, _alarm(sizes[fair & stirred]))
+        self._stirred_alarm = max(self.alarm, _alarm(sizes[fair & stirred]))
 
     def drive(self, u: Array, rows: np.ndarray) -> Array:
         """B(q) u at `rows`, for inputs that were zero before."""
@@ -69,7 +69,7 @@ class Forecast:
     def errors(self, readings: Readings) -> tuple[Array, Array, np.ndarray]:
         """For each measured row: its error, the size above which that is a surprise, and whether an input stepped."""
         errors, stirred = self._errors(readings)
-        alarms = np.where(stirred, self._alarms[1], self._alarms[0])
+        alarms = np.where(stirred, self._stirred_alarm, self.alarm)
         alarms[: 2 * ORDER] = np.maximum(alarms[: 2 * ORDER], 1.0)  # Their past is a guess.
         return errors, alarms, stirred & self._steps
 

@@ -68,7 +68,7 @@ class Sensor:
                 length := self._take_burst(readings.y, errors, alarms, stepped, start)
             ):
                 bursts.append((start, start + length))
-        outliers = _marked(len(errors), [*bursts, *_crowds(bursts)]) | (_wild(readings.y) & ~excused)
+        outliers = _marked(len(errors), [*bursts, *_crowds(bursts)]) | _wild(readings.y, excused, self.forecast.alarm)
         return outliers, frozen, np.abs(errors) > alarms
 
     def _take_burst(self, y: Array, errors: Array, alarms: Array, stepped: np.ndarray, start: int) -> int:
@@ -134,13 +134,18 @@ class Sensor:
         return bool(np.abs(response).max() > _FROZEN_MISS + self.resolution)
 
 
-def _wild(y: Array) -> np.ndarray:
-    """The readings that are so far from the four beside them that no forecast is needed, and none can excuse them."""
+def _wild(y: Array, excused: np.ndarray, alarm: float) -> np.ndarray:
+    """The readings that are so far from those beside them that no forecast is needed.
+
+    A rare input excuses one, unless it is a controller's answer to it. The output then goes the other way.
+    """
     wild = np.abs(y) > _WILD
     rows = np.flatnonzero(wild)
-    beside = (rows[:, None] + np.array([-2, -1, 1, 2])) % len(y)
-    wild[rows] = np.sum(np.abs(y[beside]) < _WILD / 2, axis=1) >= 3
-    wild[rows] &= np.abs(y[beside[:, 2]] - y[beside[:, 1]]) < np.abs(y[rows]) / _WILD
+    before, after = (y[(rows[:, None] + side * np.arange(1, _BESIDE // 2)) % len(y)] for side in (-1, 1))
+    lone = (np.abs(before[:, :2]).min(axis=1) < _WILD / 2) & (np.abs(after[:, 0] - before[:, 0]) < np.abs(y[rows]) / 2)
+    lone &= np.abs(before[:, 0]) < np.abs(y[rows]) / 2
+    opposed = np.sign(y[rows]) * (after.mean(axis=1) - before[:, 0]) < -alarm
+    wild[rows] = lone & (~excused[rows] | opposed)
     return wild
 
 

@@ -6,11 +6,13 @@ its free run then learns the controller's inverse in part, or wholly if the inpu
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from neuroevo.arrays import Array
-from neuroevo.estimation.long_arx import Lagged, LongArx, Regression
+from neuroevo.estimation.long_arx import Lagged, LongArx
 from neuroevo.numerics import lags
 
 SURE = 4.0
@@ -19,6 +21,8 @@ _MATTERS = 0.08  # The share of an input that must be echo. A free-run fit errs 
 _BY_HAND = 0.5  # The share of rows in which an input must hold still.
 _SHAPE_ROWS = 60
 _GROWS, _FALLS, _OPPOSES = 1.5, 0.55, 0.4
+_GONE = 0.12  # These four are shares of a response's first row, or of its peak.
+_STEP_ROWS, _STEP_SHARE = 0.05, 0.95
 _LAW, _TIGHT_LAW = 0.8, 0.97  # The share of an input that a controller's law must explain.
 _REACTION = 3  # The windows in which a controller first answers.
 
@@ -32,7 +36,7 @@ class Coupling:
     answers: np.ndarray
     """The input answers the output, as a controller's or a sensor's downstream does."""
     echo: Array
-    """The share of such an input's variance that is its answer to what disturbs the output."""
+    """The share of such an input's variance that answers what disturbs the output, beside the other inputs."""
     direction: Array
     """Whether it first rises (1) or falls (-1) when the output is pushed up."""
 
@@ -56,17 +60,16 @@ def coupling(records: Sequence[tuple[Array, Array]]) -> Coupling:
     arx = LongArx(lagged, np.ones(inputs, bool))
     at_once = lagged.past.shape[1] + np.arange(inputs)
     tied = arx.fit.weights[at_once] ** 2 > SURE**2 * arx.fit.variance * arx.fit.inverse[at_once, at_once]
-    controlled = np.array(
-        [tied[i] and not by_hand[i] and _inverts_a_controller(arx, i, foretold[i]) for i in range(inputs)]
-    )
+    ties = [_tie(arx, i, foretold[i], records) if tied[i] and not by_hand[i] else "plant" for i in range(inputs)]
+    controlled = np.array(ties) != "plant"
     answers = controlled | foretold
     direct = (tied & ~controlled) | (_sizes_tied(forecast.residuals) & ~answers)
-    echo, direction = _echo(lagged, LongArx(lagged, direct).fit.residuals)
-    # An answer whose past adds nothing to the output's own is all echo, however slowly it comes.
-    tells = np.array([forecast.evidence(lagged.of(i))[-1] > SURE for i in range(inputs)])
-    echo = np.where((echo > _MATTERS) & ~tells & ~direct, 1.0, echo)
+    echo, direction = _echo(lagged, LongArx(lagged, direct).fit.residuals, ~answers)
     direction = np.where(controlled, np.sign(arx.fit.weights[at_once]), direction)
-    return Coupling(direct, answers, answers * echo, answers * direction)
+    # An answer whose past adds nothing to that of the other signals is all echo, whatever set the output moving.
+    tells = np.array([forecast.evidence(lagged.of(i))[-1] > SURE for i in range(inputs)])
+    all_echo = (np.array(ties) == "inverse") | (~tells & (controlled | (echo > _MATTERS)) & ~direct)
+    return Coupling(direct, answers, answers * np.where(all_echo, 1.0, echo), answers * direction)
 
 
 def direct_inputs(couplings: Sequence[Coupling]) -> np.ndarray:
@@ -75,8 +78,10 @@ def direct_inputs(couplings: Sequence[Coupling]) -> np.ndarray:
     return direct & ~np.any([each.closed for each in couplings], axis=0)
 
 
-def _inverts_a_controller(arx: LongArx, column: int, foretold: bool) -> bool:
-    """Whether a tie within the row is a controller's answer, and not the plant's response.
+def _tie(
+    arx: LongArx, column: int, foretold: bool, records: Sequence[tuple[Array, Array]]
+) -> Literal["plant", "controller", "inverse"]:
+    """Whether a tie within the row is the plant's response or a controller's answer, which may be all there is to see.
 
     Its strength cannot tell, but what follows it can. A controller opposes the plant, so the step response later turns
     against its first row. At a fixed set point that response is the controller's inverse, which never grows: it falls
@@ -86,12 +91,19 @@ def _inverts_a_controller(arx: LongArx, column: int, foretold: bool) -> bool:
     response = arx.step_response(column, max(_SHAPE_ROWS, arx.lagged.edges[-1]))
     response = response / response[0]
     peak, final = np.abs(response).max(), response[len(response) // 2 :].mean()
-    if final < -_OPPOSES * peak:
-        return True
+    if min(final, response.mean()) < -_OPPOSES * peak:
+        return "controller"
+    if peak < _GROWS and final < _FALLS:
+        return "inverse" if abs(response[-1]) < _GONE else "controller"
     law = explained_by_output(arx.lagged)[column]
-    if peak < _GROWS:
-        return final < _FALLS or law > _LAW
-    return foretold and 0 < final <= peak < 2 * _GROWS and law > _TIGHT_LAW
+    lawful = law > _LAW if peak < _GROWS else foretold and final > 0 and peak < 2 * _GROWS and law > _TIGHT_LAW
+    return "controller" if lawful and not _moves_in_steps(records, column) else "plant"
+
+
+def _moves_in_steps(records: Sequence[tuple[Array, Array]], column: int) -> bool:
+    """Whether nearly all of an input's movement is in a few lasting steps, whatever noise its sensor adds."""
+    moves = np.sort(np.concatenate([np.diff(median_filter(u[:, column], 5)) ** 2 for u, _ in records]))
+    return bool(moves[int((1 - _STEP_ROWS) * len(moves)) :].sum() > _STEP_SHARE * moves.sum())
 
 
 def explained_by_output(lagged: Lagged) -> Array:
@@ -111,8 +123,11 @@ def _sizes_tied(surprises: Array) -> np.ndarray:
     return products > SURE * np.linalg.norm(sizes[:, :-1], axis=0) * sizes[:, -1].std()
 
 
-def _echo(lagged: Lagged, disturbances: Array) -> tuple[Array, Array]:
-    """Regress the inputs on the output's disturbances, present and past: a local projection (Jordà, 2005)."""
+def _echo(lagged: Lagged, disturbances: Array, free: np.ndarray) -> tuple[Array, Array]:
+    """Regress the inputs on the output's disturbances, present and past: a local projection (Jordà, 2005).
+
+    What the `free` inputs make a controller do says nothing of its own input's effect, so it does not count.
+    """
     pasts = []
     parts = np.split(disturbances / (disturbances.std() + 1e-300), np.cumsum([len(rows) for rows in lagged.rows])[:-1])
     for part, rows, length in zip(parts, lagged.rows, lagged.lengths, strict=True):
@@ -120,6 +135,7 @@ def _echo(lagged: Lagged, disturbances: Array) -> tuple[Array, Array]:
         whole[rows + 1, 0] = part
         pasts.append(np.column_stack([part, lags.means(whole, rows + 1, lagged.edges)[:, 0]]))
     u = lagged.now[:, :-1]
-    projection: Regression = lagged.regress(u, np.vstack(pasts))
-    share = 1 - projection.variance / (u.var(axis=0) + projection.variance * 1e-9)
+    others = [u[:, free], *(lagged.past[:, lagged.of(i)] for i in np.flatnonzero(free))]
+    projection = lagged.regress(u, np.vstack(pasts), *others)
+    share = 1 - projection.variance / lagged.regress(u, *others).variance
     return share.clip(0, 1), np.sign(projection.weights[:_REACTION].sum(axis=0))

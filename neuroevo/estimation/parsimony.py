@@ -19,6 +19,8 @@ _FAKED = 4  # times this power of the share of an input that is no echo.
 
 
 def chosen(problem: Problem, ensemble: Selection, process: Selection) -> Selection:
+    if problem.is_step_test:
+        return process
     free_run, one_step = problem.variances(ensemble.held_out) / problem.variances(process.held_out)
     leads = (one_step < _ONE_STEP) | (free_run < _FREE_RUN * (1 - problem.echo) ** _FAKED)
     if leads.all():

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from neuroevo.arrays import Array
+from neuroevo.errors import InputError
 
 _FASTEST = 0.1  # rows
 _DAMPING = (0.02, 30.0)
@@ -35,7 +36,7 @@ class Path:
 
     def with_genes(self, genes: Array, rows: int) -> "Path":
         """Within the bounds that a log of `rows` can show."""
-        dead_time = float(np.clip(genes[0], 0, rows / 3))
+        dead_time = float(np.clip(genes[0], 0, rows / 2))
         time_constant = float(np.exp(np.clip(genes[1], np.log(_FASTEST), np.log(rows))))
         damping = float(np.exp(np.clip(genes[2], *np.log(_DAMPING)))) if self.damping else None
         return replace(self, dead_time=dead_time, time_constant=time_constant, damping=damping)
@@ -71,3 +72,28 @@ class Path:
     def transient(self, rows: int) -> Array:
         """(rows,): how an output that starts away from rest comes back."""
         return np.ones(rows) if self.integrates else np.abs(self.poles).max() ** np.arange(rows)
+
+
+@dataclass(frozen=True)
+class ProcessForm:
+    """What a user has fixed of each path's structure. None leaves the choice to the log."""
+
+    order: int | None = None
+    zero: bool | None = None
+    integrator: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.order not in (None, 1, 2):
+            raise InputError(f"A process model's order is 1 or 2, not {self.order!r}. Leave it out to have it chosen.")
+        for name in ("zero", "integrator"):
+            if getattr(self, name) not in (None, True, False):
+                raise InputError(f"{name} is true or false, not {getattr(self, name)!r}. Mend it, or leave it out.")
+
+    def nearest(self, path: Path) -> Path:
+        leads = path.leads if self.zero is None else self.zero
+        integrates = path.integrates if self.integrator is None else self.integrator
+        damping = path.damping if self.order is None else (path.damping or 1.1) if self.order == 2 else None
+        return replace(path, leads=leads, integrates=integrates, damping=damping)
+
+
+ANY_FORM = ProcessForm()

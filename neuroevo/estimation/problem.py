@@ -13,6 +13,7 @@ from neuroevo.data.record import count_rows
 from neuroevo.data.scaling import Scaling
 from neuroevo.estimation import dead_time, feedback, process, realization, reservoir, runs, shooting
 from neuroevo.estimation.noise import NoiseModel
+from neuroevo.estimation.paths import ANY_FORM, ProcessForm
 from neuroevo.estimation.runs import ALWAYS_TRAINED, Piece, Run, Signals
 from neuroevo.estimation.selection import Selection
 from neuroevo.model.delay_line import Delays
@@ -20,8 +21,6 @@ from neuroevo.model.dynamics import Dynamics, settled
 from neuroevo.model.member import Member
 from neuroevo.numerics.readout import Pseudoinverse, Ridge
 from neuroevo.numerics.simd import padded
-
-_MOST_PATHS = 30
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,8 @@ class Problem:
     def __init__(self, data: Dataset, scoring: Scoring) -> None:
         self.scoring, self.signals = scoring, Signals.of(data)
         self.folds = scoring.folds_for(data)
+        self.is_step_test = data.is_step_test
+        self._process_models: dict[ProcessForm, Selection] = {}
         groups = runs.cut(data.train, data.validation, self.folds)
         u, y = (np.concatenate(parts) for parts in zip(*runs.rows_of(data, groups), strict=True))
         self.input_scaling, self.output_scaling = scoring.scaling(u), scoring.scaling(y)
@@ -150,19 +151,26 @@ class Problem:
         trained = self._fitted(member, sums, without=None)
         return Selection((trained,), np.ones((1, self.outputs)), self._held_out(member, sums, starts))
 
-    def process_model(self) -> Selection | None:
+    def process_model(self, form: ProcessForm = ANY_FORM) -> Selection | None:
         """Low-order lags with dead time, fitted under a noise model. None if there are too many signals for that."""
+        if form not in self._process_models and process.takes(self.input_range.shape[1], self.outputs):
+            self._process_models[form] = self._process_model(form)
+        return self._process_models.get(form)
+
+    def _process_model(self, form: ProcessForm) -> Selection:
         inputs = self.input_range.shape[1]
-        if inputs * self.outputs > _MOST_PATHS:
-            return None
 
         def records(output: int, without: int | None) -> process.Records:
-            return runs.training_records(self.runs, self.settle, inputs, output, without)
+            if self.is_step_test:  # Without its step it shows nothing, and that may be in its very first rows.
+                return process.shortened(
+                    [(run.u[self.settle :, :inputs], run.y[self.settle :, output]) for run in self.runs]
+                )
+            return process.shortened(runs.training_records(self.runs, self.settle, inputs, output, without))
 
         def member(processes: list[process.Process]) -> Member:
             return replace(realization.member_of(processes, self.inputs, self.clamp), family="process")
 
-        trained = [process.fit_process(records(i, None if self.folds > 1 else 0)) for i in range(self.outputs)]
+        trained = [process.fit_process(records(i, None if self.folds > 1 else 0), form) for i in range(self.outputs)]
         by_fold = [
             [process.refitted(each, records(i, fold)) for i, each in enumerate(trained)] for fold in range(self.folds)
         ]

@@ -4,62 +4,80 @@ A few genes of each path are searched on a grid, and finished by Levenberg-Marqu
 parameters, fitted on one-step errors, find the plant under feedback and under heavy loads, where a network does not.
 """
 
-import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.signal import correlate, lfilter
 
 from neuroevo.arrays import Array
-from neuroevo.estimation.long_arx import Lagged, LongArx
-from neuroevo.estimation.noise import NoiseModel, solve, stretches
-from neuroevo.estimation.paths import Path
-from neuroevo.estimation.runs import held
+from neuroevo.estimation.grid import Grid
+from neuroevo.estimation.noise import NoiseModel, Posterior, solve, stretches
+from neuroevo.estimation.paths import ANY_FORM, Path, ProcessForm
 
 Records = Sequence[tuple[Array, Array]]
 """Scaled inputs (rows, inputs), and one output (rows,) that is NaN on the rows not to fit."""
 
-_LONGEST_DEAD_TIME = 200
-_TIME_CONSTANTS, _DAMPINGS = 10, (None, 0.3, 1.0)  # The grid.
+MOST_INPUTS, _MOST_PATHS = 10, 30
+_MOST_ROWS, _MOST_RECORDS = 30_000, 30
+_SHAPES = (Path(0, 0, 1), Path(0, 0, 1, 1.0), Path(0, 0, 1, 1.0, leads=True), Path(0, 0, 1, integrates=True))
 _STEPS, _TRIES = 30, 6
 _CONVERGED = 0.05  # A gain in twice the log-likelihood that no test could see.
+_CHOSEN = 1.15  # The structure was chosen on the same rows, which makes the posterior this much too narrow.
+_LONGEST_STEP = 1.0  # in the logarithm of a time constant or a damping
 _NUDGE = 1e-5
 
 
 class Process:
-    """`paths` with their weights solved under the `noise` model of a like fit on these rows, which is then renewed."""
+    """`paths` with their weights solved under the `noise` model of a like fit on these rows, which is then renewed.
 
-    def __init__(self, records: Records, paths: Sequence[Path], noise: NoiseModel, choose: bool = False) -> None:
+    Each record starts `at_rest` under its first inputs, or else its initial state is among the weights. The responses
+    of some paths may be `known` already.
+    """
+
+    def __init__(
+        self,
+        records: Records,
+        paths: Sequence[Path],
+        noise: NoiseModel,
+        at_rest: bool = False,
+        choose: bool = False,
+        known: Mapping[Path, Array] = {},
+    ) -> None:
         self.records, self.paths = records, tuple(paths)
+        self.at_rest = at_rest or not paths
+        self.integrates = any(path.integrates for path in paths)
+        self.rows = max(len(y) for _, y in records)
         y = np.concatenate([y for _, y in records])
         self._measured = ~np.isnan(y)
         self._y = y[self._measured]
-        self._columns = np.column_stack([*map(self._of, paths), self._offsets()])
+        self._responses = {path: known[path] if path in known else self._of(path) for path in paths}
+        self._columns = np.column_stack([*self._responses.values(), self._offsets()])
         whitened = noise.whitened(np.column_stack([self._columns, self._y]))
         gram = whitened.T @ whitened
         self.weights = solve(gram[:-1, :-1], gram[:-1, -1])
         """Each path's gain and any lead, and then those of `_offsets`."""
         self.errors = self._y - self._columns @ self.weights
         self.noise = noise.refitted(self.errors, choose)
-        self.deviance = len(self._y) * np.log(self.noise.variance)
+        self.deviance = self.noise.deviance
 
     @property
     def cost(self) -> float:
         """Schwarz's criterion."""
-        return self.deviance + np.log(len(self._y)) * (sum(path.parameters for path in self.paths) + self.noise.windows)
+        genes = sum(len(path.genes) for path in self.paths)
+        leads = sum(path.leads for path in self.paths)  # A zero can mimic a drift, so it counts twice.
+        # A lag that outlasts the log is an integrator with a made-up gain.
+        unsettled = sum(not path.integrates and np.abs(path.poles).max() ** self.rows > 1 / np.e for path in self.paths)
+        return self.deviance + np.log(len(self._y)) * (genes + len(self.weights) + leads + unsettled) + self.noise.price
 
-    def weights_of(self, index: int) -> Array:
+    def weights_of(self, index: int, weights: Array | None = None) -> Array:
         """A path's gain, and its lead if it has one."""
         first = sum(1 + path.leads for path in self.paths[:index])
-        return self.weights[first : first + 1 + self.paths[index].leads]
+        return (self.weights if weights is None else weights)[first : first + 1 + self.paths[index].leads]
 
     @property
     def offset(self) -> tuple[float, float]:
         """The output at rest under zero inputs, and what an integrator gains a row there."""
         first = sum(1 + path.leads for path in self.paths)
-        integrates = any(path.integrates for path in self.paths)
-        return (0.0, self.weights[first]) if integrates else (self.weights[first] + self.errors.mean(), 0.0)
+        return (0.0, self.weights[first]) if self.integrates else (self.weights[first] + self.errors.mean(), 0.0)
 
     def _of(self, path: Path) -> Array:
         """(measured rows, 1 or 2): what a path's gain and lead multiply."""
@@ -72,44 +90,73 @@ class Process:
     def _offsets(self) -> Array:
         """A constant, or a ramp beside an integrator, and then a column for each record's initial state."""
         lengths = [len(y) for _, y in self.records]
-        slowest = max(self.paths, key=lambda path: (path.integrates, np.abs(path.poles).max()), default=None)
-        columns = np.zeros((sum(lengths), 1 + len(lengths) * bool(self.paths)))
+        constant = np.concatenate([np.arange(rows) if self.integrates else np.ones(rows) for rows in lengths])
+        if self.at_rest and not self.integrates:
+            return constant[self._measured, None]
+        slowest = max(self.paths, key=lambda path: (path.integrates, np.abs(path.poles).max()))
+        transients = np.zeros((len(constant), len(lengths)))
         for record, (start, rows) in enumerate(zip(np.cumsum([0, *lengths]), lengths, strict=False)):
-            columns[start : start + rows, 0] = np.arange(rows) if slowest and slowest.integrates else 1.0
-            if slowest:
-                first = int(self._measured[start : start + rows].argmax())
-                columns[start + first : start + rows, 1 + record] = slowest.transient(rows - first)
-        return columns[self._measured]
+            first = int(self._measured[start : start + rows].argmax())
+            transients[start + first : start + rows, record] = slowest.transient(rows - first)
+        return np.column_stack([constant, transients])[self._measured]
 
-    def slopes(self) -> Array:
-        """(measured rows, genes + weights): the derivatives of the fit."""
+    def slopes(self, column: int | None = None) -> Array:
+        """(measured rows, genes + weights): the fit's derivatives, by the genes of one input's path or of all."""
         slopes = []
         for index, path in enumerate(self.paths):
+            if column not in (None, path.column):
+                continue
             weights = self.weights_of(index)
-            here = self._of(path) @ weights
+            here = self._responses[path] @ weights
             for nudge in _NUDGE * np.eye(len(path.genes)):
                 slopes.append((self._of(path.with_genes(path.genes + nudge, self.rows)) @ weights - here) / _NUDGE)
         return np.column_stack([*slopes, self._columns])
 
-    @property
-    def rows(self) -> int:
-        return max(len(y) for _, y in self.records)
+    def stepped(self, step: Array, column: int | None = None) -> tuple[list[Path], Array]:
+        """The paths and the weights after a `step` of the parameters, in the order of `slopes`."""
+        paths = []
+        for path in self.paths:
+            if column in (None, path.column):
+                own, step = np.split(step, [len(path.genes)])
+                path = path.with_genes(path.genes + own, self.rows)
+            paths.append(path)
+        return paths, self.weights + step
 
-    def moved(self, step: Array) -> "Process":
-        parts = np.split(step, np.cumsum([len(path.genes) for path in self.paths]))
-        paths = [path.with_genes(path.genes + part, self.rows) for path, part in zip(self.paths, parts, strict=False)]
+    def draws(self, count: int, rng: np.random.Generator) -> list[tuple[list[Path], Array]]:
+        """Paths and weights from the posterior."""
+        steps = _CHOSEN * self.posterior().draws(count, rng)
+        # The fit is more nearly linear in a time constant than in its logarithm, which is the gene.
+        firsts = np.cumsum([0, *(len(path.genes) for path in self.paths[:-1])])[: len(self.paths)]
+        steps[:, firsts + 1] = np.log1p(steps[:, firsts + 1].clip(-0.99))
+        return [self.stepped(step) for step in steps]
+
+    def with_paths(self, paths: Sequence[Path], at_rest: bool) -> "Process":
         # The noise model moves with the weights, so it is fitted once in between.
-        return Process(self.records, paths, Process(self.records, paths, self.noise).noise)
+        between = Process(self.records, paths, self.noise, at_rest, known=self._responses)
+        return Process(self.records, paths, between.noise, at_rest, known=between._responses)
+
+    def posterior(self) -> Posterior:
+        """Of a step of the parameters, where the fit is linear in them."""
+        return Posterior(self.slopes(), self.errors, self.noise)
+
+    def without(self, column: int) -> Array:
+        """(rows of all records,): the output, less what the other inputs do. It is NaN where it is not fitted."""
+        y = np.full(len(self._measured), np.nan)
+        y[self._measured] = self._y
+        for index, path in enumerate(self.paths):
+            y[self._measured] -= self._responses[path] @ self.weights_of(index) * (path.column != column)
+        return y
 
 
-def descended(process: Process) -> Process:
-    """After Levenberg-Marquardt steps on its one-step errors, with the noise model's order chosen anew."""
+def descended(process: Process, column: int | None = None) -> Process:
+    """After Levenberg-Marquardt steps on the genes of one input's path or of all, and a new choice of noise order."""
     damping = 1e-4
     for _ in range(_STEPS):
-        curvature, gradient = process.noise.normal_equations(process.slopes())
+        curvature, gradient = process.noise.normal_equations(process.slopes(column))
         for _ in range(_TRIES):
-            moved = process.moved(solve(curvature + damping * np.diag(curvature.diagonal()), gradient))
-            if moved.deviance < process.deviance:
+            step = solve(curvature + damping * np.diag(curvature.diagonal()), gradient)
+            moved = process.with_paths(process.stepped(step, column)[0], process.at_rest)
+            if moved.deviance < process.deviance and _near(moved, process):
                 break
             damping = max(10 * damping, 1e-3)
         else:
@@ -117,20 +164,62 @@ def descended(process: Process) -> Process:
         gained, process, damping = process.deviance - moved.deviance, moved, damping / 10
         if gained < _CONVERGED:
             break
-    return Process(process.records, process.paths, process.noise, choose=True)
+    return Process(process.records, process.paths, process.noise, process.at_rest, True, process._responses)
 
 
-def fit_process(records: Records) -> Process:
-    """The structure with the lowest Schwarz criterion that a change to one path at a time can reach."""
-    paths, noise = _from_grid(records)
-    best = descended(Process(records, paths, noise))
-    for column in range(len(paths)):
-        for change in (_other_order, _with_lead, _integrating, _left_out):
+def _near(moved: Process, process: Process) -> bool:
+    """A long step may pay at first, and yet leap to where a slow lag and a drift trade off."""
+    pairs = zip(moved.paths, process.paths, strict=True)
+    return all(np.abs(new.genes - old.genes)[1:].max() < _LONGEST_STEP for new, old in pairs)
+
+
+def fit_process(records: Records, form: ProcessForm = ANY_FORM) -> Process:
+    """The structure within `form` with the lowest Schwarz criterion, as far as one path at a time can reach it."""
+    grid = Grid(records)
+    best = Process(records, [], _first_noise(records, [], []))
+    # Each input first gets its plainest path, so that no other is shaped to make up for it.
+    plainest = [form.nearest(Path(0, 0.0, 1.0))]
+    for shapes in (plainest, list(dict.fromkeys(map(form.nearest, _SHAPES)))):
+        at_rest = best.at_rest
+        for column in range(records[0][0].shape[1]):
             others = [path for path in best.paths if path.column != column]
-            (path,) = (path for path in best.paths if path.column == column)
-            tried = descended(Process(records, [*others, *change(path)], best.noise))
-            best = min(best, tried, key=lambda process: process.cost)
-    return descended(best)
+            rest = best.without(column)
+            tried = [
+                _cheapest(best, [[*others, path] for path in grid.starts(rest, column, shape)], at_rest, column)
+                for shape in shapes
+            ]
+            if shapes is not plainest:
+                tried += [best, _cheapest(best, [others], at_rest, column)] if others else [best]
+            best = min(tried, key=lambda process: process.cost)
+        best = descended(Process(records, best.paths, best.posterior().noise, best.at_rest))
+        best = min(best, _cheapest(best, [best.paths], not best.at_rest, None), key=lambda process: process.cost)
+    return best
+
+
+def takes(inputs: int, outputs: int) -> bool:
+    """Whether so many signals are fitted within seconds."""
+    return inputs <= MOST_INPUTS and inputs * outputs <= _MOST_PATHS
+
+
+def shortened(records: Records) -> Records:
+    """The longest records, to a number of measured rows beyond which so few parameters would hardly change."""
+    kept, room = [], _MOST_ROWS
+    for u, y in sorted(records, key=lambda record: -len(record[1]))[:_MOST_RECORDS]:
+        measured = np.flatnonzero(~np.isnan(y))[:room]
+        if len(measured):
+            rows = slice(max(measured[0] - _MOST_ROWS, 0), measured[-1] + 1)
+            kept.append((u[rows], y[rows]))
+            room -= len(measured)
+    return kept
+
+
+def _cheapest(like: Process, starts: Sequence[Sequence[Path]], at_rest: bool, column: int | None) -> Process:
+    """Descend from the best of some `starts`, on the genes of one input's path or of all."""
+    processes = [like.with_paths(paths, at_rest) for paths in starts]
+    # The noise model of a poor fit may have taken over the response, so it also starts afresh.
+    white = NoiseModel(like.errors, like.noise.bounds[:-1].tolist(), windows=0)
+    processes += [Process(like.records, each.paths, white, at_rest, True, each._responses) for each in processes]
+    return descended(min(processes, key=lambda process: process.cost), column)
 
 
 def refitted(process: Process, records: Records) -> Process:
@@ -138,69 +227,17 @@ def refitted(process: Process, records: Records) -> Process:
     if sum(np.isfinite(y).sum() for _, y in records) <= len(process.weights):
         return process
     gains = [process.weights_of(index)[0] for index in range(len(process.paths))]
-    return descended(Process(records, process.paths, _first_noise(records, process.paths, gains)))
+    return descended(
+        Process(
+            records, process.paths, _first_noise(records, process.paths, gains, process.noise.drift), process.at_rest
+        )
+    )
 
 
-def _first_noise(records: Records, paths: Sequence[Path], gains: Sequence[float]) -> NoiseModel:
+def _first_noise(records: Records, paths: Sequence[Path], gains: Sequence[float], drift: float = 0.0) -> NoiseModel:
     pairs = list(zip(gains, paths, strict=True))
     errors = np.concatenate(
         [y - sum(gain * path.response(u[:, path.column]) for gain, path in pairs) for u, y in records]
     )
     errors = errors[~np.isnan(errors)]
-    return NoiseModel(errors - errors.mean(), stretches([~np.isnan(y) for _, y in records]))
-
-
-def _other_order(path: Path) -> Iterator[Path]:
-    """A short lag is traded against dead time, as in Skogestad's half rule."""
-    if path.damping:
-        slower = path.time_constant * max(1.5 * path.damping, 1)
-        yield replace(path, damping=None, time_constant=slower, dead_time=path.dead_time + slower / 4)
-    else:
-        second = max(min(path.dead_time / 2, path.time_constant), 0.3)
-        geometric = np.sqrt(second * path.time_constant)
-        damping = (second + path.time_constant) / (2 * geometric)
-        yield replace(path, damping=damping, time_constant=geometric, dead_time=max(path.dead_time - second, 0))
-
-
-def _with_lead(path: Path) -> Iterator[Path]:
-    second = path if path.damping else next(_other_order(path))
-    yield replace(second, leads=True, dead_time=second.dead_time / 2)
-
-
-def _integrating(path: Path) -> Iterator[Path]:
-    fastest = -1 / np.log(np.abs(path.poles).min() + 1e-9) if path.damping else 0.3
-    yield Path(path.column, path.dead_time, fastest, integrates=True)
-
-
-def _left_out(path: Path) -> Iterator[Path]:
-    yield from ()
-
-
-def _from_grid(records: Records) -> tuple[list[Path], NoiseModel]:
-    """Each input's best path on a grid, once a long ARX model's A has whitened the signals, and a first noise model."""
-    inputs, rows = records[0][0].shape[1], max(len(y) for _, y in records)
-    a = LongArx(Lagged(records), np.ones(inputs, bool)).a
-    u = np.vstack([lfilter(a, [1.0], u - u[0], axis=0) for u, _ in records])
-    y = np.concatenate([lfilter(a, [1.0], (each := held(y[:, None])[:, 0]) - each[0]) for _, y in records])
-    measured = np.concatenate([~np.isnan(y) for _, y in records])
-    time_constants = np.geomspace(0.5, max(rows / 5, 1), _TIME_CONSTANTS)
-    paths, columns = [Path(i, 0.0, 1.0) for i in range(inputs)], np.zeros((len(y), inputs + 1))
-    columns[:, -1] = measured
-    for column in [*range(inputs)] * min(inputs, 2):  # A second round sees each input without the others.
-        columns[:, column] = 0.0
-        left = measured * y - columns @ solve(columns.T @ columns, columns.T @ y)
-        grid = [Path(column, 0.0, *genes) for genes in itertools.product(time_constants, _DAMPINGS)]
-        delayed = [_best_dead_time(path, u[:, column], left, min(_LONGEST_DEAD_TIME, rows // 6)) for path in grid]
-        paths[column] = max(delayed, key=lambda pair: pair[0])[1]
-        columns[:, column] = measured * paths[column].response(u[:, column])
-    gains = solve(columns.T @ columns, columns.T @ y)
-    return paths, _first_noise(records, paths, gains[:-1].tolist())
-
-
-def _best_dead_time(path: Path, u: Array, y: Array, longest: int) -> tuple[float, Path]:
-    """The sum of squares that the path explains, and the path, at the whole dead time where that is largest."""
-    response = path.response(u)
-    response -= response.mean()
-    products = correlate(np.pad(y, (0, longest)), response, mode="valid", method="fft")
-    explained = products**2 / (response @ response + 1e-200)
-    return float(explained.max()), replace(path, dead_time=float(explained.argmax()))
+    return NoiseModel(errors - errors.mean(), stretches([~np.isnan(y) for _, y in records]), drift=drift)

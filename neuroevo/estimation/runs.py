@@ -14,7 +14,6 @@ from neuroevo.data.record import Segment, count_rows
 
 ALWAYS_TRAINED = -1
 _BLOCKS, _BLOCK_WARMUP = 10, 1_000
-_MOST_ROWS, _MOST_RECORDS = 30_000, 30  # More would change little in a model of a few parameters.
 
 
 class Signals(NamedTuple):
@@ -73,18 +72,14 @@ def rows_of(data: Dataset, groups: Mapping[tuple[int, int], list[Piece]]) -> lis
 def training_records(
     runs: Sequence[Run], settle: int, inputs: int, output: int, without: int | None
 ) -> list[tuple[Array, Array]]:
-    """The longest runs' first `inputs` columns, and one output that is NaN in a warm-up and in the fold `without`."""
-    records, room = [], _MOST_ROWS
-    for run in sorted(runs, key=lambda run: -len(run.u))[:_MOST_RECORDS]:
+    """Each run's first `inputs` columns, and one output that is NaN in a warm-up and in the fold `without`."""
+    records = []
+    for run in runs:
         y = np.full(len(run.y), np.nan)
         for piece in run.pieces:
             if piece.fold != without:
                 y[piece.start : piece.stop] = run.y[piece.start : piece.stop, output]
-        measured = np.flatnonzero(~np.isnan(y))[:room]
-        if len(measured):
-            rows = slice(max(settle, measured[0] - _MOST_ROWS), measured[-1] + 1)
-            records.append((run.u[rows, :inputs], y[rows]))
-            room -= len(measured)
+        records.append((run.u[settle:, :inputs], y[settle:]))
     return records
 
 

@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 import optuna
 
-from neuroevo.analysis import baseline, plots, report, verdict
+from neuroevo.analysis import baseline, plots, process_plots, report, verdict
 from neuroevo.analysis.arx import Arx, fit_arx
+from neuroevo.analysis.first_order import process_numbers
 from neuroevo.analysis.metrics import Scores, score
 from neuroevo.analysis.runs import FreeRun, free_runs, judged_split
 from neuroevo.analysis.studies import trial_values
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.names import Names, as_names, match_columns
+from neuroevo.estimation.paths import ProcessForm
 from neuroevo.estimation.problem import Problem
 from neuroevo.estimation.runs import Signals
 from neuroevo.estimation.selection import Selection
@@ -26,6 +28,7 @@ from neuroevo.identification.settings import OPTIONS, STAGE2_OPTIMIZER, Settings
 from neuroevo.model.bands import residual_quantiles
 from neuroevo.model.model import Model
 from neuroevo.model.prediction import load_rate
+from neuroevo.model.process import ProcessNumbers
 from neuroevo.model.verdict import Verdict
 
 _DRAWN = 5
@@ -48,7 +51,18 @@ class Result:
     @functools.cached_property
     def model(self) -> Model:
         """The simulator, with its verdicts."""
-        return replace(self._model, verdicts=self.verdicts)
+        return replace(self._model, verdicts=self.verdicts, process=self.process)
+
+    @functools.cached_property
+    def process(self) -> dict[tuple[str, str], ProcessNumbers]:
+        """Each pair's gain, time constant and dead time, with their 90% intervals, by output and then by input."""
+        forms = (each.family.form for each in self.settings.families if each.name == "process")  # type: ignore[attr-defined]
+        form = next(forms, ProcessForm())
+        return {
+            (output, input): numbers
+            for i, (output, verdict) in enumerate(self.verdicts.items())
+            for input, numbers in zip(self.data.inputs, process_numbers(self.data, i, verdict, form), strict=True)
+        }
 
     @functools.cached_property
     def runs(self) -> dict[str, list[FreeRun]]:
@@ -92,6 +106,9 @@ class Result:
         """The report's figures, by keys such as ("step", "Q1", "T1"). By default, of the first five columns."""
         baselines = [self.baselines[self.data.outputs[i]] for i in _positions(outputs, self.data.outputs)]
         drawn = plots.figures(self.data, self.model, self.runs, baselines, _positions(inputs, self.data.inputs))
+        drawn |= process_plots.figures(
+            self.model, _positions(outputs, self.data.outputs), _positions(inputs, self.data.inputs)
+        )
         for name, study in {"stage 1": self.stage1, "stage 2": self.stage2}.items():
             drawn["search", name] = plots.progress(name.capitalize(), trial_values(study))
         return drawn
@@ -123,7 +140,9 @@ class Result:
 
     def _rendered(self, **content: Any) -> str:
         content["description"] = self._model.describe().splitlines()
-        return report.render(data=self.data, verdicts=self.verdicts, cautions=self.cautions, **content)
+        return report.render(
+            data=self.data, verdicts=self.verdicts, process=self.process, cautions=self.cautions, **content
+        )
 
     def _repr_html_(self) -> str:
         first = list(self.baselines.items())[:_DRAWN]

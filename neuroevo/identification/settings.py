@@ -20,6 +20,7 @@ from optuna.samplers import BaseSampler
 from neuroevo import registry
 from neuroevo.data.dataset import Dataset
 from neuroevo.errors import InputError, unknown, whole_number
+from neuroevo.estimation import process
 from neuroevo.estimation.runs import Signals
 from neuroevo.identification import families, recipes
 from neuroevo.identification.families import Searched
@@ -93,7 +94,11 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
     if recipe_name not in list(recipes.RECIPES):
         raise unknown("recipe", recipe_name, recipes.RECIPES)
     recipe = recipes.RECIPES[recipe_name]
-    defaults = _defaults(data, recipe, families.listed(given.pop("family", ())))
+    named = families.listed(given.pop("family", ()))
+    # Too few moves leave no rows to test a richer model on.
+    if recipe.mixes and data.is_step_test and not (named or given.keys() & {"selector", "space"}):
+        named = ("process",) if process.takes(len(data.inputs), len(data.outputs)) else ()
+    defaults = _defaults(data, recipe, named)
     ranges = {**defaults.get("space", {}), **given.get("space", {})}
     searched = families.each_searched(defaults["family"], recipe, Signals.of(data), ranges)
     values: dict[str, Any] = defaults | given | {"recipe": recipe, "space": families.joint_space(searched)}

@@ -20,6 +20,7 @@ from neuroevo.model.delay_line import DelayLine, Delays, undelayed
 from neuroevo.model.dynamics import Dynamics, settled
 from neuroevo.model.ensemble import Ensemble, ensemble_of
 from neuroevo.model.prediction import ahead
+from neuroevo.model.process import ProcessNumbers
 from neuroevo.model.stepping import ModelStepper
 from neuroevo.model.verdict import Verdict
 
@@ -51,6 +52,8 @@ class Model:
     """(outputs,): the root mean square of `spread` on the training rows. By default, zero."""
     load_rate: Array = field(default_factory=lambda: np.empty(0))
     """(outputs,): how fast `predict` and `observe` follow an unmeasured load. By default, they do not."""
+    process: Mapping[tuple[str, str], ProcessNumbers] = field(default_factory=dict, kw_only=True)
+    """Each pair's gain, time constant and dead time, by the output and then the input."""
     constants: Mapping[str, float] = field(default_factory=dict)
     """The values at which the `dropped` inputs stood, by name."""
     verdicts: Mapping[str, Verdict] = field(default_factory=dict)
@@ -139,16 +142,6 @@ class Model:
         """(members, outputs): where each member comes to rest under `u0` (inputs,)."""
         states = zip(self.members, self._starts(None, u0[None])[1], strict=True)
         return self.output_scaling.undo(np.array([state[0, member.fed_back] for member, state in states]))
-
-    def runner(self, u0: Array) -> Callable[[Array], Array]:
-        """A function that runs on from the rest under `u0` (inputs,), a block of input rows with each call."""
-        line, states = self._starts(None, u0[None])
-
-        def run_on(u: Array) -> Array:
-            scaled = self._taps(line, u)
-            return self._average(self._each(lambda member, state: member.run(state, scaled), states, len(u)))[0]
-
-        return run_on
 
     def spread(self, u: Any, history: History | None = None) -> Array:
         """(rows, outputs): the standard deviation of the members' free runs, weighted by their shares."""
@@ -261,6 +254,17 @@ class Model:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an .npz file for `load_model`. An older file stays whole until the new one is."""
         model_file.save(self, path)
+
+    def to_control(self, u0: Any = None, order: int | None = None) -> Any:
+        """`linearize` as a python-control system with the signals' names. `u0` is mid-range by default."""
+        try:
+            import control
+        except ImportError:
+            raise InputError("to_control needs python-control. Install it: pip install control") from None
+        linear = self.linearize(self.input_range.mean(axis=0) if u0 is None else u0, order)
+        # To python-control, a dot parts a system's name from a signal's.
+        inputs, outputs = ([name.replace(".", "_") for name in names] for names in (self.inputs, self.outputs))
+        return control.ss(linear.A, linear.B, linear.C, linear.D, linear.dt, inputs=inputs, outputs=outputs)
 
     def input_matrix(self, u: Any, what: str = "u") -> Array:
         """`u` as finite floats (rows, inputs). A DataFrame's columns are matched by name."""

@@ -14,7 +14,7 @@ from neuroevo.arrays import State
 from neuroevo.data.scaling import Scaling
 from neuroevo.errors import InputError
 from neuroevo.files import replacing
-from neuroevo.model import storing
+from neuroevo.model import process, storing
 from neuroevo.model.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ _MAX_SETTLE, _MAX_DELAY = 1_000_000, 10_000  # rows
 _DETAILS: dict[str, Callable[[Any], bool]] = {
     "inputs": lambda value: _list_of(str, value),
     "outputs": lambda value: _list_of(str, value) and bool(value),
+    "process": lambda value: isinstance(value, dict),
     "settle": lambda value: isinstance(value, int) and 0 <= value <= _MAX_SETTLE,
     "sample_time": lambda value: value is None or (isinstance(value, int | float) and 0 < value < np.inf),
     "time": lambda value: isinstance(value, str | None),
@@ -53,9 +54,10 @@ _SCALINGS = ("input_scaling", "output_scaling")
 
 
 def save(model: "Model", path: str | os.PathLike[str]) -> None:
+    details = {name: getattr(model, name) for name in _DETAILS} | {"process": process.to_dict(model.process)}
     arrays: dict[str, Any] = {
         "neuroevo_model_format": np.array(FORMAT),
-        "details": np.array(json.dumps({name: getattr(model, name) for name in _DETAILS}, default=_jsonable)),
+        "details": np.array(json.dumps(details, default=_jsonable)),
         **{name: getattr(model, name) for name in _ARRAYS},
         **{name: np.array([getattr(model, name).offset, getattr(model, name).span]) for name in _SCALINGS},
         **storing.to_arrays(model.members),
@@ -103,9 +105,11 @@ def _fields(stored: State) -> dict[str, Any]:
     if stored["neuroevo_model_format"] == 1:
         details |= {"constants": {}, "verdicts": {}, "delays": []}
         stored["load_rate"] = np.zeros_like(stored["usual_spread"])
+        details["process"] = {}
     for name, allowed in _DETAILS.items():
         if not allowed(details[name]):
             raise ValueError(f"its {name} cannot be {details[name]!r}")
+    details["process"] = process.from_dict(details["process"])
     dropped = details["dropped"]
     if len(set(dropped) & set(range(len(details["inputs"]) + len(dropped)))) != len(dropped):
         raise ValueError(f"its dropped inputs cannot be {dropped}")

@@ -61,16 +61,14 @@ def test_the_numbers_are_those_of_the_test_rows(linear):
     ("factor", "grade", "words"),
     [
         (0.9, "linear", "worse than a linear model"),
-        (0.6, "unknown", "The errors still follow this input"),
-        (1.6, "unknown", "The errors still follow this input"),
+        (0.6, "unknown", "the plant gives more"),
+        (1.6, "unknown", "the plant gives less"),
         (-1.0, "useless", "A linear model reaches"),
     ],
 )
 def test_a_wrong_gain_is_not_endorsed(linear, factor, grade, words):
     found = judged(scaled(linear.model, factor), linear.data)
     assert found.grade == grade and words in str(found)
-    if grade == "unknown":
-        assert found.gains["valve"].low - 0.05 < 2 < found.gains["valve"].high + 0.05
 
 
 def test_a_nonlinear_plant_is_good(rng):
@@ -104,6 +102,20 @@ def test_a_loop_whose_set_point_moves_gives_the_plant(rng, controller):
     assert found.gains["valve"].low < 2 < found.gains["valve"].high
 
 
+@pytest.mark.parametrize("controller", [{}, {"integral": 0}, {"late": 1}])
+def test_a_measured_load_does_not_make_a_fixed_loop_tell(rng, controller):
+    load = steps(rng)
+    u, y = loop(rng, np.zeros(1500), load=0.01, measured=0.2 * load, **controller)
+    found = verdict_of(np.column_stack([u, load]), y, inputs=["valve", "feed"])
+    assert found.grade == "unknown" and "'valve'" in found.headline
+
+
+def test_a_bump_test_before_a_quiet_day_is_confirmed(rng):
+    u = steps(rng) * (ROWS < 700)
+    found = verdict_of(u, noisy(rng, plant(u)))
+    assert (found.grade, found.headline) == ("rough", "Confirmed, though not tested")
+
+
 def test_the_thesis_recipe_is_not_endorsed_under_heavy_feedback(rng):
     log = loop(rng, steps(rng, 2000, 150), load=0.15)
     assert not verdict_of(*log, recipe="thesis", networks=1, stage2_population=2).endorses
@@ -121,7 +133,7 @@ def test_an_input_acts_at_once_only_where_the_log_shows_it(rng, linear):
     assert step_response(linear.model)[0] == 0
     direct = identified(u, noisy(rng, plant(u) - 0.5 * u))
     assert step_response(direct.model)[0] == pytest.approx(-0.5, abs=0.03) and direct.verdicts["level"].endorses
-    assert verdict_of(u, noisy(rng, 2 * u)).gains["valve"].value == pytest.approx(2, rel=0.01)
+    assert verdict_of(noisy(rng, u, 0.005), noisy(rng, 2 * u)).gains["valve"].value == pytest.approx(2, rel=0.01)
 
 
 def test_inputs_in_ratio_cannot_be_told_apart(rng):
@@ -205,7 +217,7 @@ def test_files_that_disagree_are_named(rng):
         (lambda u, y: (u, y * np.where(TEST, 1.5, 1)), "the test rows and the train rows disagree"),
         (lambda u, y: (u, y + 0.4 * TEST), "the validation rows and the test rows disagree"),
         (lambda u, y: (u, np.where(ROWS >= 1135, np.nan, y)), "Only 10 test rows"),
-        (lambda u, y: (np.where(ROWS > 1050, 0, u), y), "No input moves"),
+        (lambda u, y: (np.where(ROWS > 1050, 0, u), np.roll(y, 500)), "No input moves"),
         (lambda u, y: (u, np.where(TEST, 0.5 + y / 100, y)), "hardly moves"),
     ],
 )

@@ -13,7 +13,9 @@ def log(rng):
 
 def screened(u, y, **options):
     data = ne.Dataset.from_arrays(u, y, **options)
-    return np.flatnonzero(np.isnan(data.records[0].y[:, 0])).tolist(), " ".join(data.notes)
+    return np.flatnonzero(np.isnan(data.records[0].y[:, 0])).tolist(), " ".join(
+        note for note in data.notes if "reading" in note
+    )
 
 
 @pytest.mark.parametrize("size", [1.0, -5.0, 600.0, 1e30])
@@ -93,3 +95,10 @@ def test_test_rows_do_not_decide_which_estimation_rows_go(log, rng):
     y[[200, 1124]] += 1.5
     other = np.r_[y[:1125], y[1124] + 5 * rng.standard_normal(375)]
     assert [row for row in screened(u, y)[0] if row < 1125] == [row for row in screened(u, other)[0] if row < 1125]
+
+
+def test_a_spike_that_a_controller_answered_goes_too(rng):
+    target, spikes = steps(rng), np.zeros(1500)
+    spikes[[300, 800]] = 20, -15
+    u, y = loop(rng, target - spikes, load=0.01)
+    assert screened(u, y + spikes)[0] == [300, 800]

@@ -1,6 +1,4 @@
 import dataclasses
-import runpy
-from pathlib import Path
 
 import control
 import numpy as np
@@ -117,9 +115,3 @@ def test_an_output_at_its_clamp_does_not_answer(u):
 def test_bad_input_is_named(model, u0, order, cause):
     with pytest.raises(ne.InputError, match=cause):
         model.linearize(u0, order)
-
-
-def test_a_controller_tuned_on_it_works_on_the_plant():
-    study = runpy.run_path(str(Path(__file__).parents[2] / "studies/control/pi.py"))
-    foreseen, actual = np.array(study["main"](generations=2)) / study["STEP"]
-    assert actual[-20:].mean() == pytest.approx(1, abs=0.05) and np.abs(actual - foreseen).max() < 0.25

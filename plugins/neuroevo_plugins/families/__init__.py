@@ -9,4 +9,5 @@ def neuroevo_families() -> dict[str, object]:
         "reservoir": f"{__name__}.reservoir:Reservoir",
         "state-space": f"{__name__}.state_space:StateSpace",
         "linear": f"{__name__}.linear:Linear",
+        "process": f"{__name__}.process:Process",
     }

@@ -1,0 +1,1 @@
+"""PI and PID settings from a model."""
