@@ -49,7 +49,8 @@ def operating_point(model: Model, column: int, output: int, place: float = 0.5) 
     u[column] = low + place * (high - low)
     name = model.outputs[output]
     numbers, verdict = model.process.get((name, model.inputs[column])), model.verdicts.get(name)
-    integrates = bool(numbers and numbers.integrates) or bool(verdict and verdict.endorses and not verdict.gains)
+    ramps = bool(verdict and verdict.endorses and not verdict.gains)  # A slow lag does too, within the log's length.
+    integrates = numbers.integrates if numbers and numbers.structure else ramps
     if integrates:
         u = balanced(model, u, column, output)
     change = _STEP * (high - low) * np.eye(len(u))[column]
@@ -68,5 +69,5 @@ def operating_point(model: Model, column: int, output: int, place: float = 0.5) 
 def steady_states(model: Model, column: int, count: int) -> tuple[Array, Array]:
     """Values (count,) over an input's range, and the outputs at rest there (count, outputs)."""
     held = np.tile(model.input_range.mean(axis=0), (count, 1))
-    held[:, column] = np.linspace(*model.input_range[:, column], count)
+    held[:, column] = np.linspace(model.input_range[0, column], model.input_range[1, column], count)
     return held[:, column], np.array([np.sum(model.shares * model.rests(u), axis=0) for u in held])

@@ -23,6 +23,7 @@ _SETTLED = 0.1  # of the largest change
 _FAR = 1.3  # ranges from the middle of an output's range, which is just within its clamp
 _SHORTEST, _FIRST_HORIZON, _LONGEST = 20, 512, 8_192
 _RAMP = 1.6  # An integrator's response grows by nearly twice in twice the time.
+_STEADY = 0.6  # It also keeps its slope, which a response that only came late does not.
 _MOST_ROWS, _MOST_RUNS = 24_000, 60
 _FILTERS = 4  # of each input: the model's own response, a faster lag, a slower one, and a tail
 _TAIL = 8  # Twice the log-likelihood ratio that shows one.
@@ -48,7 +49,8 @@ class Response:
 
     @property
     def integrates(self) -> bool:
-        return bool(abs(self.step[-1]) > _RAMP * abs(self.step[len(self.step) // 2]) > 0.3 * self.peak)
+        half, late, last = np.abs(self.step[[len(self.step) // 2, 3 * len(self.step) // 4, -1]])
+        return bool(last > _RAMP * half > 0.3 * self.peak and last - late > _STEADY * (late - half))
 
     @property
     def reached(self) -> float:
@@ -138,13 +140,13 @@ class ErrorModel:
             of_lags = -np.expm1(-len(each.step) / lags) if each.integrates else np.ones(len(lags))
             ends[i, _FILTERS * i : _FILTERS * (i + 1)] = each.reached, *of_lags
         # A tail far slower than the model is always uncertain, so it only counts where the log shows one.
-        usual = np.arange(ends.shape[1]) % _FILTERS < _FILTERS - 1
-        weights, self.noise, matrix = regress(self._columns[:, usual], self._errors, self._unexplained)
+        tailless = np.arange(ends.shape[1]) % _FILTERS < _FILTERS - 1
+        weights, self.noise, matrix = regress(self._columns[:, tailless], self._errors, self._unexplained)
         with_tails = regress(self._columns, self._errors, self._unexplained)
         if self.noise.deviance - with_tails[1].deviance > _TAIL + 2 * len(responses):
             weights, self.noise, matrix = with_tails
         else:
-            ends = ends[:, usual]
+            ends = ends[:, tailless]
         self.shortfall = ends @ weights
         """What the log says should be added to each response."""
         variances = self.noise.variance * np.abs(np.sum(ends.T * solve(matrix, ends.T), axis=0))

@@ -55,7 +55,7 @@ class Judge:
     @functools.cached_property
     def responses(self) -> list[list[Response]]:
         """By input, and then by output."""
-        longest = max(len(u) for u, _ in self.records) // 2
+        longest = max(len(u) for u, _ in self.records) // (1 if self.on_all_rows else 2)
         mean = self.u.mean(axis=0)
         unmoved = free_run_from(self.model, mean, integrates=True)(mean, min(4 * longest, _UNMOVED_ROWS))[-1]
         return [

@@ -135,7 +135,7 @@ def _echo(lagged: Lagged, disturbances: Array, free: np.ndarray) -> tuple[Array,
         whole[rows + 1, 0] = part
         pasts.append(np.column_stack([part, lags.means(whole, rows + 1, lagged.edges)[:, 0]]))
     u = lagged.now[:, :-1]
-    others = [u[:, free], *(lagged.past[:, lagged.of(i)] for i in np.flatnonzero(free))]
+    others = [u[:, free], *(lagged.past[:, lagged.of(i)] for i in np.flatnonzero(free).tolist())]
     projection = lagged.regress(u, np.vstack(pasts), *others)
     share = 1 - projection.variance / lagged.regress(u, *others).variance
     return share.clip(0, 1), np.sign(projection.weights[:_REACTION].sum(axis=0))

@@ -92,7 +92,7 @@ class Process:
         lengths = [len(y) for _, y in self.records]
         constant = np.concatenate([np.arange(rows) if self.integrates else np.ones(rows) for rows in lengths])
         if self.at_rest and not self.integrates:
-            return constant[self._measured, None]
+            return constant[self._measured, None].astype(float)
         slowest = max(self.paths, key=lambda path: (path.integrates, np.abs(path.poles).max()))
         transients = np.zeros((len(constant), len(lengths)))
         for record, (start, rows) in enumerate(zip(np.cumsum([0, *lengths]), lengths, strict=False)):

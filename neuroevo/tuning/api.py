@@ -123,6 +123,11 @@ def tune(
     numbers, step = _endorsed(model, input, output), model.sample_time or 1.0
 
     usual = frequency.operating_point(model, column, row)
+    if not usual.gain * numbers.gain.value > 0:
+        raise InputError(
+            f"In the middle of its range, {input!r} does not move {output!r} the way that it does in the log as a "
+            "whole, so no one direction suits the controller. Identify a narrower range."
+        )
     others = [] if usual.integrates else [frequency.operating_point(model, column, row, place) for place in _PLACES]
     held = [usual, *(point for point in others if point.gain / usual.gain > _WEAK)]
     frequencies = max(held, key=lambda point: len(point.step)).frequencies(_FREQUENCIES)

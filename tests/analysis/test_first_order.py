@@ -77,6 +77,13 @@ def test_a_few_steps_on_a_curved_valve_give_no_single_gain(rng, levels):
     assert not verdict.endorses and "differ in their effect" in verdict.headline
 
 
+def test_a_user_may_fix_the_structure(rng):
+    y = noisy(rng, 10 * first_order(TIME - 80, 2, 35.0, 9.3), 0.05)
+    assert step_test(y, family="process:order=2").process["level", "valve"].structure.startswith("second order")
+    with pytest.raises(ne.InputError, match="order is 1 or 2"):
+        step_test(y, family="process:order=3")
+
+
 def test_a_staircase_is_no_step_test():
     u = np.repeat([*range(10, 100, 10), *range(80, 0, -10)], 80)
     data = ne.Dataset.from_arrays(u, plant(u))

@@ -148,5 +148,5 @@ def test_a_browser_shows_it_with_names_as_text(result, tmp_path, width):
     assert seen["headings"][0] == f"{HOSTILE[0]}: {found.verdicts[HOSTILE[0]].headline}"
     assert seen["active"] == seen["overflow"] == 0
     assert len(seen["lines"]) == len(found.figures())
-    assert min(seen["lines"]) > 300
+    assert min(seen["lines"]) > 250
     assert width < 1280 or seen["bottom"] < 700

@@ -73,7 +73,7 @@ def test_the_command_in_the_report_resumes_the_same_studies(identify, run):
 )
 def test_the_test_is_a_share_or_a_file(identify, test, split, rows):
     Path("b.csv").write_text(Path("log.csv").read_text().replace(",-", ",+"))
-    verdict = json.loads(identify("--test", test, "--json").stdout)["verdicts"]["y"]
+    verdict = json.loads(identify("--test", test, "--keep-readings", "--json").stdout)["verdicts"]["y"]
     assert (verdict["split"], verdict["rows"]) == (split, rows)
 
 

@@ -157,7 +157,7 @@ def test_a_fault_code_in_a_switch_is_missing(read):
 
 
 def test_a_fault_code_can_be_kept(read):
-    assert read(with_cell(40, 2, "-9999"), missing="").records[0].y[40] == -9999
+    assert read(with_cell(40, 2, "-9999"), missing="", keep_readings=True).records[0].y[40] == -9999
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def read(tables, inputs=INPUTS, outputs=OUTPUT, **options):
         paths = [Path(folder, f"{i}.csv") for i in range(len(tables))]
         for table, path in zip(tables, paths, strict=True):
             path.write_text(table if isinstance(table, str) else table.to_csv(index=False), "utf-8")
-        return ne.read(paths, inputs, outputs, **options)
+        return ne.read(paths, inputs, outputs, keep_readings=True, **options)
 
 
 def assert_same(data, log, sample_time=10):

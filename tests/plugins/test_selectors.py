@@ -114,6 +114,7 @@ def test_the_test_rows_change_nothing_in_the_model(stage1, signals, selector, tm
         "b": ne.identify(dataset(u, y), selector=selector, **OPTIONS),
     }
     for name, result in results.items():
-        dataclasses.replace(result.model, verdicts={}).save(tmp_path / name)  # Those are about the test rows.
+        # Those depend on the verdict on the test rows.
+        dataclasses.replace(result.model, verdicts={}, process={}).save(tmp_path / name)
     with np.load(tmp_path / "a") as a, np.load(tmp_path / "b") as b:
         np.testing.assert_equal(dict(a), dict(b))

@@ -70,6 +70,13 @@ def test_an_integrator_is_tuned_from_one_step(rng):
     assert abs(output[-1] - target[-1]) < 0.05 * np.ptp(target)
 
 
+def test_an_inverse_response_in_a_short_log_gets_the_right_direction(rng):
+    response = control.step_response(control.tf([-17, 1.4], [200, 28.5, 1]), np.arange(110.0)).outputs
+    result = identified(40 + 10.0 * (np.arange(135) >= 22), noisy(rng, np.r_[np.zeros(25), 10 * response], 0.3))
+    assert result.verdicts["level"].gains["valve"].value == pytest.approx(1.4, rel=0.1)
+    assert ne.tune(result.model).direction == "reverse"
+
+
 def test_it_says_where_in_the_range_they_fail(rng):
     u = steps(rng)
     model = identified(u, noisy(rng, plant(u - 0.9 * u**2)), generations=3, stage2_generations=3).model

@@ -26,7 +26,7 @@ def select(context: ne.SelectorContext) -> ne.Selection:
     return search.ensemble()
 
 
-select.__version__ = "4"  # type: ignore[attr-defined]  # Raise it when one seed would give other trials.
+select.__version__ = "5"  # type: ignore[attr-defined]  # Raise it when one seed would give other trials.
 select.evolves = False  # type: ignore[attr-defined]
 
 
