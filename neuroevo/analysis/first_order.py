@@ -132,6 +132,7 @@ def _formula(path: Path, gain: float, weights: Array, earliest: int, step: float
     # In discrete time, each pole after the first answers half a row early, and a zero half a row late.
     early = (len(path.poles) + path.integrates - 1 - path.leads) / 2
     delay = max(path.dead_time + earliest - 1 - early, 0) * step
-    return f"{gain:.3g}{zero} exp(-{delay:.3g} s) / " + (
+    late = f" exp(-{delay:.3g} s)" if delay else ""
+    return f"{gain:.3g}{zero}{late} / " + (
         f"({below})" if below.count("s") > 1 + ("^" in below) else below
     )

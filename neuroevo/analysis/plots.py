@@ -98,7 +98,8 @@ def _whole(data: Dataset, runs: Runs, output: int) -> Figures:
 
 def close_up(data: Dataset, runs: Runs, arx: Arx) -> Figure:
     """The start of the longest judged run, for as many swings as the eye can follow."""
-    split, name = judged_split(data), data.outputs[arx.output]
+    split = "train" if data.is_step_test and not data.test else judged_split(data)  # Its last rows show no step.
+    name = data.outputs[arx.output]
     whole = max(runs[split], key=lambda run: len(run.measured))
     simulated = whole.simulated[:, arx.output]
     crossings = np.flatnonzero(np.diff(simulated > np.median(simulated)))

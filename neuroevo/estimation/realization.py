@@ -12,7 +12,7 @@ from neuroevo.estimation.process import Process
 from neuroevo.estimation.state_space.network import StateSpace
 from neuroevo.model.member import Member
 
-_NOISE_RATIOS = 10.0 ** np.arange(-4, 5)  # Of the sensor's variance to the load's.
+_NOISE_RATIOS = 10.0 ** np.arange(-4, 5)  # Of the sensor's variance to that which the loads cause.
 _DISCOUNT = 0.9999  # Two integrators that one sensor adds up cannot be told apart, and would have no Kalman gain.
 
 
@@ -80,8 +80,10 @@ def _observed(network: StateSpace, process: Process, delays: dead_time.Delays) -
         for u, y in process.records
     ]
 
+    spread = c @ scipy.linalg.solve_discrete_lyapunov(_DISCOUNT * a, b @ b.T) @ c.T + 1e-300  # of the loads' effect
+
     def with_ratio(ratio: float) -> StateSpace:
-        noise = np.array([[ratio]])
+        noise = ratio * spread
         covariance = scipy.linalg.solve_discrete_are(_DISCOUNT * a.T, c.T, b @ b.T, noise)
         return _linear(network.system, a @ covariance @ c.T / (c @ covariance @ c.T + noise))
 

@@ -125,7 +125,7 @@ class Result:
             left_out=sum(len(names[_DRAWN:]) for names in (self.data.inputs, self.data.outputs)),
             scores=self.scores,
             baselines=self.baselines,
-            refitted=self._refitted,
+            refitted=self._refitted and not self.data.is_step_test,
             judged=judged_split(self.data),
             facts=facts,
             command=[command] if command else _python_call(self.settings, self.data),

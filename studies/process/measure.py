@@ -4,6 +4,7 @@ python -m studies.process.measure
 """
 
 import argparse
+import contextlib
 import time
 import warnings
 from typing import Any
@@ -69,10 +70,10 @@ def run(seed: int) -> dict[str, Any]:
     frequencies = np.geomspace(1e-5, np.pi, 4_000)
     # The controller holds its output for a row, which delays it by half of one.
     response = test.frequency_response(frequencies) * np.exp(-0.5j * frequencies)
-    for controller in ("pi", "pid") if endorsed else ():
-        row[f"{controller} stable"], row[f"{controller} peak"] = loop_on(
-            response, frequencies, ne.tune(result.model, controller=controller)
-        )
+    with contextlib.suppress(ne.InputError):  # A refusal shows in the count of those tuned.
+        for controller in ("pi", "pid"):
+            tuning = ne.tune(result.model, controller=controller)
+            row[f"{controller} stable"], row[f"{controller} peak"] = loop_on(response, frequencies, tuning)
     return row
 
 
@@ -81,6 +82,7 @@ def step_tests(first: int, count: int, jobs: int) -> str:
     lines = []
     for noise, each in [*runs.groupby("noise"), ("all", runs)]:
         line = {"Noise": str(noise), "Logs": str(len(each)), "Endorsed": str(each.endorsed.sum())}
+        line["Tuned"] = str(each["pi stable"].count())
         line["Structure right"] = f"{each.structure.mean():.0%}"
         line |= {f"Holds the {name.replace('_', ' ')}": f"{each[name].dropna().mean():.0%}" for name in NAMES}
         for controller in ("pi", "pid"):

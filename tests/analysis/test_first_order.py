@@ -46,6 +46,12 @@ def test_the_heater_agrees_with_scipy(data_dir):
     assert numbers.dead_time.value == pytest.approx(expected[2], abs=3)
 
 
+def test_the_heaters_slow_neighbour_starts_from_its_one_row_of_history(data_dir):
+    result = ne.identify(ne.read(data_dir / "logs" / "heater_step.csv", "Q1", "T2"), progress=False)
+    assert result.verdicts["T2"].endorses and result.verdicts["T2"].fit["model"] > 90
+    assert result.process["T2", "Q1"].gain.value == pytest.approx((31.5 - 21.5) / 50, rel=0.1)
+
+
 @pytest.mark.parametrize(
     ("numerator", "denominator", "structure", "words"),
     [
