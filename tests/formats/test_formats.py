@@ -1,7 +1,7 @@
 """Files that released versions wrote. Every later version must open them whole, so never write them anew.
 
 v1 was written by `neuroevo identify log.csv --input u --output y` with the options of `CALLS`, the last of which left
-model.npz. expected.json has what that version read back.
+model.npz. expected.json has what that version read back. v2 has a model of format 2, from the same log.
 """
 
 import json
@@ -38,6 +38,16 @@ def test_the_model_opens_whole():
     assert (model.inputs, model.outputs) == (("u",), ("y",))
     bands = model.bands(record.u[-10:], (record.u[:-10], record.y[:-10]))
     np.testing.assert_allclose(np.array(bands)[:, :, 0], EXPECTED["bands"], atol=1e-9)
+
+
+def test_a_model_of_format_2_opens_whole():
+    folder, record = V1.with_name("v2"), log().records[0]
+    model, expected = ne.load_model(folder / "model.npz"), json.loads((folder / "expected.json").read_text())
+    bands = model.bands(record.u[-10:], (record.u[:-10], record.y[:-10]))
+    np.testing.assert_allclose(np.array(bands)[:, :, 0], expected["bands"], atol=1e-9)
+    np.testing.assert_allclose(model.predict(record.u, record.y)[-10:, 0], expected["predicted"], atol=1e-9)
+    stored = {"verdict": model.verdicts["y"].to_dict(), "process": model.process["y", "u"].to_dict()}
+    assert json.loads(json.dumps(stored)) == {key: expected[key] for key in stored}
 
 
 def test_the_studies_and_their_runs_open_whole(storage):
