@@ -247,7 +247,8 @@ class _Case:
         alike = abs(fit - self.fit["linear"]) <= SAME_FIT
         if linear < TIE * model and not alike:
             reason = (
-                f"{reached}, and a linear model {self.fit['linear']:.1f}%. Use a linear model, or search for longer."
+                f"{reached}, and a linear model {self.fit['linear']:.1f}%. Use that one, which is linear.npz "
+                "(result.linear_model), or search for longer."
             )
             return "linear", "Sound, though worse than a linear model", reason + rough
         quality = "Rough" if rough else "Excellent" if fit >= EXCELLENT_FIT else "Good"

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import optuna
+from threadpoolctl import threadpool_limits
 
 from neuroevo.analysis import baseline, plots, process_plots, report, verdict
 from neuroevo.analysis.arx import Arx, fit_arx
@@ -58,11 +59,12 @@ class Result:
         """Each pair's gain, time constant and dead time, with their 90% intervals, by output and then by input."""
         forms = (each.family.form for each in self.settings.families if each.name == "process")  # type: ignore[attr-defined]
         form = next(forms, ProcessForm())
-        return {
-            (output, input): numbers
-            for i, (output, verdict) in enumerate(self.verdicts.items())
-            for input, numbers in zip(self.data.inputs, process_numbers(self.data, i, verdict, form), strict=True)
-        }
+        with threadpool_limits(1):
+            return {
+                (output, input): numbers
+                for i, (output, verdict) in enumerate(self.verdicts.items())
+                for input, numbers in zip(self.data.inputs, process_numbers(self.data, i, verdict, form), strict=True)
+            }
 
     @functools.cached_property
     def runs(self) -> dict[str, list[FreeRun]]:
@@ -84,7 +86,8 @@ class Result:
         """For each output, a linear ARX model that was fitted on the same rows as the model."""
         refit = self._refitted and bool(self.data.test)  # Without a test, it is judged on the validation rows.
         simulated = np.vstack([run.simulated for run in self.runs["train"]])
-        return {name: fit_arx(self.data, i, refit, simulated[:, i]) for i, name in enumerate(self.data.outputs)}
+        with threadpool_limits(1):  # On such small matrices, BLAS's threads only wait for each other.
+            return {name: fit_arx(self.data, i, refit, simulated[:, i]) for i, name in enumerate(self.data.outputs)}
 
     @functools.cached_property
     def linear_model(self) -> Model:
@@ -95,7 +98,8 @@ class Result:
     def verdicts(self) -> dict[str, Verdict]:
         """For each output, whether to trust the model."""
         judge = verdict.Judge(self._model, self.data, self.runs)
-        return {name: judge.verdict(arx) for name, arx in self.baselines.items()}
+        with threadpool_limits(1):
+            return {name: judge.verdict(arx) for name, arx in self.baselines.items()}
 
     @property
     def cautions(self) -> list[str]:

@@ -51,7 +51,8 @@ def run(seed: int, fault: str, budget: str) -> dict[str, Any]:
     log = random_log(seed)
     data = ne.Dataset.from_arrays(log.u, spoilt(log, fault, np.random.default_rng(seed)))
     result = ne.identify(data, workers=1, progress=False, **BUDGETS[budget])
-    (verdict,), (test,), (record,) = result.verdicts.values(), data.test, data.records
+    (verdict,), (record,) = result.verdicts.values(), data.records
+    (test,) = data.test or data.validation  # A log with few moves has no test.
     simulated = result.model.simulate(log.u[test.rows], (record.u[test.history], record.y[test.history]))[:, 0]
     found, true = np.array(gains(result.model, log.u)), np.array(log.gains)
     return {
