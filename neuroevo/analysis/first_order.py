@@ -133,6 +133,4 @@ def _formula(path: Path, gain: float, weights: Array, earliest: int, step: float
     early = (len(path.poles) + path.integrates - 1 - path.leads) / 2
     delay = max(path.dead_time + earliest - 1 - early, 0) * step
     late = f" exp(-{delay:.3g} s)" if delay else ""
-    return f"{gain:.3g}{zero}{late} / " + (
-        f"({below})" if below.count("s") > 1 + ("^" in below) else below
-    )
+    return f"{gain:.3g}{zero}{late} / " + (f"({below})" if below.count("s") > 1 + ("^" in below) else below)

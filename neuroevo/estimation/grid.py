@@ -26,6 +26,8 @@ class Grid:
         self._longest = min(_LONGEST_DEAD_TIME, rows // 3)
         self._time_constants = np.geomspace(0.5, max(rows / 3, 1), _TIME_CONSTANTS)
         self._filters = [np.ones(1), LongArx(Lagged(records), np.ones(inputs, bool)).a]
+        if inputs > 1:  # Those that have no path yet act as slow loads, which differences take out.
+            self._filters.append(np.array([1.0, -1.0]))
         self._inputs = [np.vstack([lfilter(a, [1.0], u - u[0], axis=0) for u, _ in records]) for a in self._filters]
 
     def starts(self, y: Array, column: int, shape: Path) -> list[Path]:

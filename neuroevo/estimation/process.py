@@ -19,7 +19,7 @@ Records = Sequence[tuple[Array, Array]]
 MOST_INPUTS, _MOST_PATHS = 10, 30
 _MOST_ROWS, _MOST_RECORDS = 30_000, 30
 _SHAPES = (Path(0, 0, 1), Path(0, 0, 1, 1.0), Path(0, 0, 1, 1.0, leads=True), Path(0, 0, 1, integrates=True))
-_STEPS, _TRIES = 30, 6
+_PLAIN_SWEEPS, _STEPS, _TRIES = 2, 30, 6
 _CONVERGED = 0.05  # A gain in twice the log-likelihood that no test could see.
 _CHOSEN = 1.15  # The structure was chosen on the same rows, which makes the posterior this much too narrow.
 _LONGEST_STEP = 1.0  # in the logarithm of a time constant or a damping
@@ -177,19 +177,23 @@ def fit_process(records: Records, form: ProcessForm = ANY_FORM) -> Process:
     """The structure within `form` with the lowest Schwarz criterion, as far as one path at a time can reach it."""
     grid = Grid(records)
     best = Process(records, [], _first_noise(records, [], []))
-    # Each input first gets its plainest path, so that no other is shaped to make up for it.
+    # Each input first gets its plainest path, so that no other is shaped to make up for it. A weak input only shows
+    # once the strong ones have theirs, so with several that takes more than one sweep.
+    inputs = records[0][0].shape[1]
     plainest = [form.nearest(Path(0, 0.0, 1.0))]
-    for shapes in (plainest, list(dict.fromkeys(map(form.nearest, _SHAPES)))):
+    for shapes in (*[plainest] * min(inputs, _PLAIN_SWEEPS), list(dict.fromkeys(map(form.nearest, _SHAPES)))):
         at_rest = best.at_rest
-        for column in range(records[0][0].shape[1]):
+        for column in range(inputs):
             others = [path for path in best.paths if path.column != column]
             rest = best.without(column)
             tried = [
                 _cheapest(best, [[*others, path] for path in grid.starts(rest, column, shape)], at_rest, column)
                 for shape in shapes
             ]
-            if shapes is not plainest:
-                tried += [best, _cheapest(best, [others], at_rest, column)] if others else [best]
+            if len(others) < len(best.paths):
+                tried.append(best)
+            if others and shapes is not plainest:
+                tried.append(_cheapest(best, [others], at_rest, column))
             best = min(tried, key=lambda process: process.cost)
         best = descended(Process(records, best.paths, best.posterior().noise, best.at_rest))
         best = min(best, _cheapest(best, [best.paths], not best.at_rest, None), key=lambda process: process.cost)
