@@ -65,7 +65,9 @@ class Process:
         genes = sum(len(path.genes) for path in self.paths)
         leads = sum(path.leads for path in self.paths)  # A zero can mimic a drift, so it counts twice.
         # A lag that outlasts the log is an integrator with a made-up gain.
-        unsettled = sum(not path.integrates and np.abs(path.poles).max() ** self.rows > 1 / np.e for path in self.paths)
+        unsettled = sum(
+            not path.integrates and np.abs(path.poles).max() ** self.rows > np.exp(-1) for path in self.paths
+        )
         return self.deviance + np.log(len(self._y)) * (genes + len(self.weights) + leads + unsettled) + self.noise.price
 
     def weights_of(self, index: int, weights: Array | None = None) -> Array:

@@ -56,7 +56,7 @@ def _described(value: Any) -> str:
     """Its name, and for a user's function or object also a digest of its code."""
     code = value if callable(value) else type(value)
     owner = code.func if isinstance(code, functools.partial) else code
-    if not _is_users((getattr(owner, "__module__", None) or "builtins").partition(".")[0]):
+    if not _is_users(getattr(owner, "__module__", None) or "builtins"):
         return _named(value)
     text = repr(describe(code))
     return f"{_named(value)} {UNKNOWN if UNKNOWN in text else _hash(text)}"
@@ -87,9 +87,12 @@ def _attributes(value: Any) -> dict[str, Any]:
     return {name: each for name, each in getattr(value, "__dict__", {}).items() if not name.startswith("__")}
 
 
-def _is_users(top: str) -> bool:
-    """Whether a top-level module is neither this project's nor an installed library."""
-    installed = any(part.endswith("-packages") for root in sources.roots(top) for part in root.parts)
+def _is_users(module: str) -> bool:
+    """Whether a module is neither this project's nor an installed library's."""
+    top = module.partition(".")[0]
+    file = getattr(sys.modules.get(module), "__file__", None)  # A library may have a folder of the same name.
+    places = [Path(file)] if file else sources.roots(top)
+    installed = any(part.endswith("-packages") for place in places for part in place.parts)
     return top not in _NOT_USERS and not installed
 
 
