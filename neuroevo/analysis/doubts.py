@@ -119,7 +119,8 @@ def of_the_response(
                 "within the same row. It replays this log alone. The recipe auto models the plant under feedback.",
             )
         elif coupling.answers[column] and (
-            open_by > _NO_IDEA * allowed[column] or (not opposed and open_by > allowed[column])
+            open_by > _NO_IDEA * allowed[column]
+            or (coupling.closed[column] and not opposed and open_by > allowed[column])
         ):
             yield _feedback(data, output, [column])
         elif not open_by < allowed[column]:
