@@ -36,20 +36,28 @@ class _Range:
 
     def scaled(self, values: Array) -> Array:
         unit = np.where(self.span > 0, self.span, np.where(self.whole > 0, self.whole, 1.0))
-        return ((values - self.middle) / unit).clip(-_LARGEST, _LARGEST)
+        scaled = values - self.middle
+        scaled /= unit
+        return scaled.clip(-_LARGEST, _LARGEST, out=scaled)
 
     def beyond(self, values: Array, spans: float) -> np.ndarray:
-        return np.abs(values - self.middle) > (0.5 + spans) * self.span
+        reach = (0.5 + spans) * self.span
+        return (values > self.middle + reach) | (values < self.middle - reach)
 
 
 def without_bad_readings(
     records: Sequence[Record], ends: Sequence[int], inputs: Sequence[str], outputs: Sequence[str]
 ) -> tuple[list[Record], list[str]]:
     """The records with bad outputs missing and bad inputs held, and notes that name them. Test rows begin at `ends`."""
-    usual = _Range.of(np.vstack([record.u[:end] for record, end in zip(records, ends, strict=True)]), 0.02)
-    spikes = [_lone(usual.beyond(record.u, _SPIKE) & (usual.span > 0)) for record in records]
-    calm = [usual.scaled(_held(record.u, marked)) for record, marked in zip(records, spikes, strict=True)]
-    rare = [following(usual.beyond(record.u, _RARE).sum(axis=1) > 0, _ANSWER_ROWS) for record in records]
+    us = [np.asfortranarray(record.u) for record in records]  # NumPy is slow along rows of a few columns.
+    usual = _Range.of(np.concatenate([u[:end] for u, end in zip(us, ends, strict=True)]), 0.02)
+    beyond = [usual.beyond(u, _RARE) for u in us]
+    spikes = [
+        _lone(usual.beyond(u, _SPIKE) & (usual.span > 0)) if marked.any() else marked
+        for u, marked in zip(us, beyond, strict=True)
+    ]
+    calm = [usual.scaled(_held(u, marked)) for u, marked in zip(us, spikes, strict=True)]
+    rare = [following(marked.any(axis=1), _ANSWER_ROWS) for marked in beyond]
     cleaned, notes = [record.y for record in records], []
     for column, name in enumerate(outputs):
         outliers, frozen, surprises = _screened(calm, [y[:, column] for y in cleaned], ends, rare)
