@@ -57,7 +57,7 @@ def without_bad_readings(
         for u, marked in zip(us, beyond, strict=True)
     ]
     calm = [usual.scaled(_held(u, marked)) for u, marked in zip(us, spikes, strict=True)]
-    rare = [following(marked.any(axis=1), _ANSWER_ROWS) for marked in beyond]
+    rare = [following(np.asarray(marked.any(axis=1)), _ANSWER_ROWS) for marked in beyond]
     cleaned, notes = [record.y for record in records], []
     for column, name in enumerate(outputs):
         outliers, frozen, surprises = _screened(calm, [y[:, column] for y in cleaned], ends, rare)
