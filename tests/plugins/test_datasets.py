@@ -12,7 +12,7 @@ from scipy.integrate import solve_ivp
 
 import neuroevo as ne
 from neuroevo import testing
-from neuroevo_plugins.datasets import sources
+from neuroevo_plugins.datasets import benchmarks, sources
 
 CONTENT = b"1 2\n3 4\n"
 
@@ -82,15 +82,18 @@ def test_a_local_file_is_verified_too(tmp_path, publish, monkeypatch):
         ("silverbox", [50_072, 40_000, 39_000], [0.0057756, 9.3978]),
         ("cascaded-tanks", [717, 256, 974], [3.2567, 5.205]),
         ("wiener-hammerstein", [74_900, 25_000, 78_750], [-0.034678, -111.24]),
+        ("silverbox-official", [48_696, 16_266, 62_063], [-0.014504, 36.451]),
+        ("emps", [18_531, 6_210, 24_821], [2.5386, 0.00745]),
+        ("coupled-drives", [560, 200, 180], [1.6961, -0.021978]),
     ],
 )
 def test_benchmarks_have_their_published_columns_and_splits(data_dir, name, rows, first):
     data = ne.load_dataset(name)
-    assert [segment.stop - segment.start for (segment,) in data.splits.values()] == rows
+    assert [sum(each.stop - each.start for each in split) for split in data.splits.values()] == rows
     assert [*data.records[0].u[0], *data.records[0].y[0]] == pytest.approx(first, rel=1e-3)
     assert data.citation
     testing.check_dataset(name)
-    assert bool(data.settings) == (name not in ("cascaded-tanks", "wiener-hammerstein"))
+    assert bool(data.settings) == (name in benchmarks.THESIS)
 
 
 def test_a_thesis_case_carries_its_settings(data_dir):

@@ -5,7 +5,7 @@ import neuroevo as ne
 MODULES = {
     "simulated": "stirred-tank duffing heated-pipe",
     "benchmarks": "exchanger dryer wall robot-arm cstr tanks steam-generator cd-arm silverbox "
-    "cascaded-tanks wiener-hammerstein",
+    "silverbox-official cascaded-tanks wiener-hammerstein emps coupled-drives",
 }
 
 

@@ -14,6 +14,7 @@ from neuroevo_plugins.datasets.sources import fetch
 
 DAISY = "B. De Moor (ed.), DaISy: Database for the Identification of Systems, KU Leuven."
 WIGREN = "T. Wigren and J. Schoukens, European Control Conference, 2013."
+Signals = tuple[np.ndarray, np.ndarray]
 
 # The end of the washout, the training, the validation and the test rows.
 SPLITS = {
@@ -156,19 +157,36 @@ def silverbox() -> "ne.Dataset":
     )
 
 
-def _official(u: np.ndarray, y: np.ndarray, test: tuple[np.ndarray, np.ndarray], **fields: Any) -> "ne.Dataset":
-    """A benchmark with a separate test record, of which the first 50 rows may set the state."""
-    data = ne.Dataset.from_arrays(u, y, test=test, validation=0.25, **fields)
-    return dataclasses.replace(data, test=(ne.Segment(1, 50, len(test[0]), 50),))
+def _official(estimation: list[Signals], tests: list[Signals], given: int, **fields: Any) -> "ne.Dataset":
+    """A benchmark with separate test records, of which the first `given` rows may set the state."""
+    u, y = map(list, zip(*estimation, strict=True))
+    data = ne.Dataset.from_arrays(u, y, test=tuple(map(list, zip(*tests, strict=True))), validation=0.25, **fields)
+    segments = (ne.Segment(len(estimation) + i, given, len(u), given) for i, (u, _) in enumerate(tests))
+    return dataclasses.replace(data, test=tuple(segments))
+
+
+def silverbox_official() -> "ne.Dataset":
+    """The Duffing oscillator in its official split, with a multisine and the arrow as tests (Silverbox)."""
+    u, y = _variables("SNLS80mV.mat", "V1", "V2")
+    estimation, *tests = ((u[a:b], 1000 * y[a:b]) for a, b in ((40_650, 105_712), (105_712, 127_400), (100, 40_575)))
+    return _official(
+        [estimation],
+        tests,
+        50,
+        name="silverbox-official",
+        sample_time=1 / 610.35,
+        citation=WIGREN,
+        **_columns({"V1": "V"}, {"V2": "mV"}),
+    )
 
 
 def cascaded_tanks() -> "ne.Dataset":
     """Two tanks that overflow, from a short record: pump voltage to lower level (4TU)."""
     u, y, u_test, y_test = _variables("dataBenchmark.mat", "uEst", "yEst", "uVal", "yVal")
     return _official(
-        u,
-        y,
-        (u_test, y_test),
+        [(u, y)],
+        [(u_test, y_test)],
+        50,
         name="cascaded-tanks",
         sample_time=4.0,
         citation="M. Schoukens, P. Mattsson, T. Wigren and J.-P. Noël, doi:10.4121/12960104.",
@@ -181,11 +199,41 @@ def wiener_hammerstein() -> "ne.Dataset":
     u, y = _variables("WienerHammerBenchMark.mat", "uBenchMark", "yBenchMark")
     estimation, test = slice(5_200, 105_200), slice(105_200, 184_000)
     return _official(
-        u[estimation],
-        1000 * y[estimation],
-        (u[test], 1000 * y[test]),
+        [(u[estimation], 1000 * y[estimation])],
+        [(u[test], 1000 * y[test])],
+        50,
         name="wiener-hammerstein",
         sample_time=1 / 51_200,
         citation="J. Schoukens, J. Suykens and L. Ljung, IFAC Symposium on System Identification, 2009.",
         **_columns({"u": "V"}, {"y": "mV"}),
+    )
+
+
+def emps() -> "ne.Dataset":
+    """A positioning drive with friction, under feedback: motor voltage to position (EMPS)."""
+    records = [_variables(file, "vir", "qm") for file in ("DATA_EMPS.mat", "DATA_EMPS_PULSES.mat")]
+    estimation, test = ((voltage, 1000 * position) for voltage, position in records)
+    return _official(
+        [estimation],
+        [test],
+        20,
+        name="emps",
+        sample_time=0.001,
+        citation="A. Janot, M. Gautier and M. Brunot, Workshop on Nonlinear System Identification Benchmarks, 2019.",
+        **_columns({"voltage": "V"}, {"position": "mm"}),
+    )
+
+
+def coupled_drives() -> "ne.Dataset":
+    """Two motors on a belt, whose sensor loses the sign: their voltage to the pulley's speed (Uppsala)."""
+    table = np.loadtxt(fetch("DATAUNIF.csv"), delimiter=",", skiprows=1, usecols=range(4))
+    records = [(table[:, level], table[:, 2 + level]) for level in range(2)]
+    return _official(
+        [(u[:400], y[:400]) for u, y in records],
+        [(u[400:], y[400:]) for u, y in records],
+        10,
+        name="coupled-drives",
+        sample_time=0.02,
+        citation="T. Wigren and M. Schoukens, Uppsala University, technical report 2017-024.",
+        **_columns({"voltage": "V"}, {"speed": "V"}),
     )

@@ -14,6 +14,7 @@ DAISY = "ftp://ftp.esat.kuleuven.be/pub/SISTA/data"
 WIGREN = "http://www.it.uu.se/research/publications/reports/2010-020/NonlinearData.zip"
 KTH = "http://www.ee.kth.se/~hjalmars/ifac_tc11_benchmarks"
 DRIVE = "https://docs.google.com/uc?export=download&id="
+EMPS = f"{DRIVE}1zwoXYa9-3f8NQ0ohzmjpF7UxbNgRTHkS"
 
 
 class Source(NamedTuple):
@@ -67,6 +68,12 @@ SOURCES = {
     "WienerHammerBenchMark.mat": Source(
         "096e6128687efb664d146d28fc17db4c5a94f247c4b3a2e451319be1efb25ae2",
         (f"{KTH}/2009_wienerhammerstein/WienerHammerBenchMark.mat",),
+    ),
+    "DATA_EMPS.mat": Source("6cf6814ae14618795da0101aae2bb97ff0c6351b0501b5492751b02b07facf7e", (EMPS,)),
+    "DATA_EMPS_PULSES.mat": Source("0eab75bb1f6b16228ee78791343a88bf9bfd9a51036ac9807d7b5fc11c0e1704", (EMPS,)),
+    "DATAUNIF.csv": Source(
+        "9114f637f22ca826f03f066270cf68bd8cad686739a7fa4b471c14ccdbf66889",
+        ("https://uu.diva-portal.org/smash/get/diva2:1165531/FULLTEXT01.zip",),
     ),
 }
 
