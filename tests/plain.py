@@ -1,5 +1,7 @@
 """The network layer in plain NumPy, one row at a time, and random networks to compare the two on."""
 
+import dataclasses
+
 import numpy as np
 
 import neuroevo as ne
@@ -14,7 +16,9 @@ def step(member, before, u, y=None):
     """The row [x, u, 1, y] that follows the row `before`. `y` is fed back where it is a number."""
     x, fed = before[: member.units], before[member.fed_back]
     drive = member.weights @ np.concatenate([x, u, [1.0], fed])
-    x = (1 - member.leak) * x + member.leak * np.where(member.linear, drive, np.tanh(drive))
+    curves = [np.tanh(drive), np.sqrt(1 + drive**2) - 1, np.clip(drive, -8, 8) ** 3]
+    curved = np.array(curves)[member.curve, np.arange(member.units)]
+    x = (1 - member.leak) * x + member.leak * np.where(member.linear, drive, curved)
     features = np.concatenate([x, u, [1.0]])
     own = np.clip(member.readout @ features, *member.clamp)
     return np.concatenate([features, own if y is None else np.where(np.isnan(y), own, y)])
@@ -80,6 +84,11 @@ def random_member(rng, units=13, inputs=2, outputs=2, linear=0, spectral_radius=
         rng.normal(size=(outputs, units + inputs + 1)) / (units + 2),
         np.outer([-clamp, clamp], np.ones(outputs)),
     )
+
+
+def curved(member):
+    """With hyperbolas and cubes among its units, and weak enough to stay stable."""
+    return dataclasses.replace(member, weights=0.4 * member.weights, curve=np.arange(member.units) % 3)
 
 
 def slow_member(poles, clamp=20.0):

@@ -44,6 +44,6 @@ class Separation:
         distances = []
         for start in range(0, pairs.shape[1], _BLOCK):
             sums = pairs[:, start : start + _BLOCK] @ external.T + drive
-            first, second = member.leak * np.where(member.linear, sums, np.tanh(sums))
+            first, second = member.leak * member.activation(sums)
             distances.append(np.linalg.norm(first - second, axis=1))
         return np.linalg.norm(pairs[0] - pairs[1], axis=1), np.concatenate(distances)

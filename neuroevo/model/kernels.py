@@ -8,6 +8,7 @@ are numbers, and the member's own where they are NaN.
 import numpy as np
 
 from neuroevo.arrays import Array
+from neuroevo.model.activations import STATE_LIMIT, TANH, cube, hyperbola
 from neuroevo.numerics.simd import (
     LANES,
     TILE_ROWS,
@@ -26,20 +27,21 @@ from neuroevo.numerics.simd import (
 )
 
 # Rows of a packed member. One readout row per output follows, and then the transposed weights.
-KEEP, TANH_GAIN, LINEAR_GAIN, LOW, HIGH, READOUT = range(6)
-STATE_LIMIT = 1e12
-"""Linear units are clipped here, so that an unstable member stays finite."""
+# CURVED is 1 at the start of each vector that has a hyperbola or a cube, which the others then need not work out.
+KEEP, LINEAR_GAIN, TANH_GAIN, HYPERBOLA_GAIN, CUBE_GAIN, CURVED, LOW, HIGH, READOUT = range(9)
 _SHORTEST_CHUNK = 250
 _SEAM_STEPS = 16
 
 
 @brief
-def pack(weights: Array, leak: Array, linear: np.ndarray, readout: Array, clamp: Array) -> Array:
+def pack(weights: Array, leak: Array, linear: np.ndarray, curve: np.ndarray, readout: Array, clamp: Array) -> Array:
     (units, columns), first = weights.shape, READOUT + len(readout)
     packed = zeros(first + columns, -(-columns // LANES) * LANES)
     packed[KEEP] = 1.0
     for i in range(units):
-        packed[KEEP, i], packed[LINEAR_GAIN if linear[i] else TANH_GAIN, i] = 1 - leak[i], leak[i]
+        packed[KEEP, i], packed[LINEAR_GAIN if linear[i] else TANH_GAIN + curve[i], i] = 1 - leak[i], leak[i]
+        if curve[i] != TANH:
+            packed[CURVED, i - i % LANES] = 1.0
     for j in range(columns):
         for i in range(units):
             packed[first + j, i] = weights[i, j]
@@ -80,6 +82,8 @@ def _advance(packed: Array, units: int, states: Array, sums: Array, u: Array, y:
             drive = load(sums, b, j)
             linear = load(packed, LINEAR_GAIN, j) * maximum(minimum(drive, STATE_LIMIT), -STATE_LIMIT)
             kept = load(packed, KEEP, j) * load(states, b, j) + linear
+            if packed[CURVED, j]:
+                kept += load(packed, HYPERBOLA_GAIN, j) * hyperbola(drive) + load(packed, CUBE_GAIN, j) * cube(drive)
             store(states, b, j, load(packed, TANH_GAIN, j) * tanh(drive) + kept)
     for b in range(len(states)):
         for i in range(outputs):

@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from neuroevo.arrays import Array, State
-from neuroevo.model import kernels
+from neuroevo.model import activations, kernels
 from neuroevo.model.dynamics import Dynamics, Tangent
 from neuroevo.numerics.simd import padded, unfilled
 
@@ -24,8 +24,8 @@ class Member(Dynamics):
         x(k) = (1 - leak) x(k-1) + leak f(weights [x(k-1); u(k); 1; y(k-1)])
         y(k) = clip(readout [x(k); u(k); 1], clamp[0], clamp[1])
 
-    f is tanh, or the identity for the `linear` units. Lags and linear state-space models are made of linear units, so
-    the built-in families all have this one form. Its state is [x(k), u(k), 1, y(k)].
+    f is each unit's `curve`, or the identity for the `linear` units. Lags and linear state-space models are made of
+    linear units, so the built-in families all have this one form. Its state is [x(k), u(k), 1, y(k)].
     """
 
     weights: Array  # (units, units + inputs + 1 + outputs)
@@ -40,8 +40,14 @@ class Member(Dynamics):
     """The states of the model that it stands for, if those are fewer than its units."""
     dead_time: int = 0
     """The longest that its own units hold, in rows."""
+    curve: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    """(units,): 0 for tanh, which is the default, 1 for a hyperbola and 2 for a cube."""
 
     def __post_init__(self) -> None:
+        if not self.curve.any():
+            object.__setattr__(self, "curve", np.zeros(self.units, int))
+        elif self.curve.shape != (self.units,) or not set(self.curve.tolist()) <= {*range(len(activations.CURVES))}:
+            raise ValueError("curve must be 0, 1 or 2 for each unit")
         # The kernels check no bounds, so nothing misshapen may reach them.
         units, outputs = self.units, self.outputs
         shapes = [self.weights.shape, self.leak.shape, self.linear.shape, self.clamp.shape]
@@ -75,26 +81,27 @@ class Member(Dynamics):
 
     def structure(self) -> dict[str, int]:
         counts = {"order": self.units if self.order is None else self.order}
-        if not self.is_linear:
-            counts["tanh units"] = int(np.sum(~self.linear))
+        for curve, count in zip(*np.unique(self.curve[~self.linear], return_counts=True), strict=True):
+            counts[f"{activations.CURVES[curve]} units"] = int(count)
         if self.dead_time > 1:  # One row is only that of sampling.
             counts["rows of its own dead time"] = self.dead_time
         return counts | {"weights": int(np.count_nonzero(self.weights) + np.count_nonzero(self.readout))}
 
     def to_arrays(self) -> State:
-        return {name: getattr(self, name) for name in _STORED}
+        return {name: getattr(self, name) for name in _STORED} | ({"curve": self.curve} if self.curve.any() else {})
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         numbers = (arrays[name].astype(float, casting="safe") for name in ("weights", "leak", "readout", "clamp"))
         weights, leak, readout, clamp = numbers
-        return cls(weights, leak, arrays["linear"], readout, clamp)
+        curve = arrays.get("curve", np.empty(0, int)).astype(int, casting="safe")
+        return cls(weights, leak, arrays["linear"], readout, clamp, curve=curve)
 
     @functools.cached_property
     def packed(self) -> Array:
         """The member as the kernels take it."""
         weights, leak, readout, clamp = map(_plain, (self.weights, self.leak, self.readout, self.clamp))
-        return kernels.pack(weights, leak, self.linear.copy(), readout, clamp)
+        return kernels.pack(weights, leak, self.linear.copy(), self.curve.astype(np.int64), readout, clamp)
 
     def with_readout(self, readout: Array) -> "Member":
         member = replace(self, readout=readout)
@@ -109,15 +116,19 @@ class Member(Dynamics):
         """For an ensemble with other forms in it. One of networks alone goes through `kernels.step`."""
         x, ones = states[:, : self.units], np.ones((len(u), 1))
         drive = np.hstack([x, u, ones, states[:, self.fed_back]]) @ self.weights.T
-        activation = np.where(self.linear, drive.clip(-kernels.STATE_LIMIT, kernels.STATE_LIMIT), np.tanh(drive))
-        sources = np.hstack([(1 - self.leak) * x + self.leak * activation, u, ones])
+        sources = np.hstack([(1 - self.leak) * x + self.leak * self.activation(drive), u, ones])
         return np.hstack([sources, sources @ self.readout.T])
+
+    def activation(self, drive: Array) -> Array:
+        """f of a `drive` (..., units)."""
+        bounded = drive.clip(-activations.STATE_LIMIT, activations.STATE_LIMIT)
+        return np.where(self.linear, bounded, activations.values(self.curve, drive))
 
     def tangent(self, memory: Array, u: Array) -> Tangent:
         units, inputs = self.units, slice(self.units, self.units + self.inputs)
         drive = self.weights @ np.r_[memory[:units], u, 1, memory[units:]]
-        x = (1 - self.leak) * memory[:units] + self.leak * np.where(self.linear, drive, np.tanh(drive))
-        of_x = (self.leak * np.where(self.linear, 1, 1 - np.tanh(drive) ** 2))[:, None] * self.weights
+        x = (1 - self.leak) * memory[:units] + self.leak * self.activation(drive)
+        of_x = (self.leak * np.where(self.linear, 1, activations.slopes(self.curve, drive)))[:, None] * self.weights
         of_x[:, :units] += np.diag(1 - self.leak)
         of_y = self.readout[:, :units] @ of_x
         of_y[:, inputs] += self.readout[:, inputs]

@@ -20,7 +20,7 @@ from neuroevo.model.verdict import Verdict
 if TYPE_CHECKING:
     from neuroevo.model.model import Model
 
-FORMAT = 2
+FORMAT = 3
 MAX_BYTES = 2**31
 _ARRAYS = ("shares", "input_range", "residual_scale", "residual_quantiles", "usual_spread", "load_rate")
 _MAX_SETTLE, _MAX_DELAY = 1_000_000, 10_000  # rows

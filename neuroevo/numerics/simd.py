@@ -120,6 +120,17 @@ def total(_: Any, vector: Any) -> Any:
     return types.float64(_vector), build
 
 
+@intrinsic
+def sqrt(_: Any, vector: Any) -> Any:
+    """The square root of each lane."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(_DOUBLES, [_DOUBLES])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f64"), args)
+
+    return _vector(_vector), build
+
+
 def _lanewise(instruction: Callable[..., Any]) -> Any:
     """A function of two vectors, either of which may be a float."""
 

@@ -61,7 +61,13 @@ def model(rng):
     clamped, static = plain.random_member(rng, 7, clamp=0.1), plain.random_member(rng, 0)
     integrator = dataclasses.replace(plain.random_member(rng, 1, linear=1, clamp=0.5), weights=np.eye(1, 6) + 0.01)
     members = (delayed, clamped, static, integrator, clamped)
-    return plain.random_model(rng, members=members, shares=np.full((5, 2), 0.2), sample_time=0.1, units={"heat": "°C"})
+    return plain.random_model(
+        rng,
+        members=(*members, plain.curved(plain.random_member(rng))),
+        shares=np.full((6, 2), 1 / 6),
+        sample_time=0.1,
+        units={"heat": "°C"},
+    )
 
 
 @pytest.fixture

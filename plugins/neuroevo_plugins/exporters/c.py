@@ -10,6 +10,7 @@ import numpy as np
 
 import neuroevo as ne
 
+_LINEAR = 3  # In the C source, it follows the three curves.
 _NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
 _PLAIN = frozenset((string.ascii_letters + string.digits + " _-+.,:()[]%").encode())
 
@@ -24,10 +25,11 @@ def export(model: ne.Model, name: str) -> dict[str, str]:
         if not isinstance(member, ne.Member):
             cases.append(f"    case {index}: {{\n{textwrap.indent(member.c_step(), ' ' * 8)}\n    }} break;\n")
             continue
-        readouts = [(row, 1.0, True) for row in member.readout]
-        for row, leak, linear in [*zip(member.weights, member.leak, member.linear, strict=True), *readouts]:
+        readouts = [(row, 1.0, _LINEAR) for row in member.readout]
+        curves = np.where(member.linear, _LINEAR, member.curve)
+        for row, leak, curve in [*zip(member.weights, member.leak, curves, strict=True), *readouts]:
             used = np.flatnonzero(row)
-            rows.append([leak, weights.add(row[used]), columns.add(used), len(used), int(linear)])
+            rows.append([leak, weights.add(row[used]), columns.add(used), len(used), int(curve)])
     width = max(member.width for member in model.members)
     fields = {
         "inputs": len(model.inputs),
