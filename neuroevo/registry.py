@@ -156,6 +156,11 @@ def parse(kind: str, text: Any) -> tuple[Any, dict[str, Any]]:
     return name, {key: value_of(value) for key, _, value in pairs}
 
 
+def provider(kind: str, text: str) -> Entry:
+    """Who provides what `text` names."""
+    return installed().entries[kind][parse(kind, text)[0]]
+
+
 def configured(kind: str, text: Any) -> tuple[Any, dict[str, Any]]:
     """What `text` names, and the options that it carries."""
     name, options = parse(kind, text)

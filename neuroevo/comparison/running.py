@@ -15,11 +15,10 @@ from typing import Any, NamedTuple
 from joblib.externals import loky
 from tqdm.auto import tqdm
 
-from neuroevo import progress
+from neuroevo import progress, registry
 from neuroevo.comparison.grid import PlannedRun
 from neuroevo.errors import InputError
 from neuroevo.identification import records, stages
-from neuroevo.identification.settings import entry
 from neuroevo.text import without_passwords
 
 
@@ -84,7 +83,10 @@ def _outcomes(waiting: deque[_Job], bar: tqdm) -> Any:
 
 def _installed(run: PlannedRun) -> bool:
     """Whether another process finds its plugins, which it does not after `register`."""
-    plugins = [entry(key, run.request["settings"][key]).plugin for key in ("optimizer", "stage2_optimizer", "selector")]
+    settings = run.request["settings"]
+    named = [(key.removeprefix("stage2_"), settings[key]) for key in ("optimizer", "stage2_optimizer", "selector")]
+    named += [("family", text) for text in run.settings.family]
+    plugins = [registry.provider(kind, text).plugin for kind, text in named]
     return all(":" in plugin for plugin in plugins)  # That of an entry point is called "distribution:name".
 
 

@@ -14,8 +14,9 @@ from optuna.samplers import BaseSampler
 from neuroevo.arrays import State, under
 from neuroevo.estimation.family import Candidate
 from neuroevo.identification.families import Searched, parameter
-from neuroevo.identification.settings import Settings, build
+from neuroevo.identification.settings import Settings
 from neuroevo.search.loop import Stepper
+from neuroevo.search.optimizer import build
 from neuroevo.search.space import Space
 from neuroevo.search.steppers import ParameterSearch, SamplerSearch, SingleSearch, Task
 from neuroevo.search.trials import Trial

@@ -1,39 +1,26 @@
 """What makes two searches the same study."""
 
-import hashlib
 import json
 import re
-import weakref
 from collections.abc import Mapping
 from typing import Any
 
 from optuna.distributions import distribution_to_json
-from optuna.samplers import BaseSampler
 
 from neuroevo.data.dataset import Dataset
-from neuroevo.identification.provenance import UNKNOWN, plain
 from neuroevo.identification.settings import Settings
-
-_first_seen: weakref.WeakKeyDictionary[BaseSampler, Any] = weakref.WeakKeyDictionary()
+from neuroevo.search.provenance import digest, of_optimizer, pinned, plain
 
 
 def stage1(data: Dataset, settings: Settings) -> dict[str, Any]:
     """All that decides stage 1's trials. Budgets, time limit and workers only decide how many there are."""
-    optimizer = settings.optimizer
-    if isinstance(optimizer, BaseSampler):
-        # A sampler changes as it is used, so it is known by what it was when it first came.
-        details = {"sampler": digest(_pinned(_first_seen.setdefault(optimizer, plain(optimizer)), settings))}
-        optimizer = type(optimizer).__name__
-    else:
-        details = _pinned(plain(settings.optimizer_options), settings)
     return {
         "stage": 1,
         "data": data.fingerprint(),
         "recipe": settings.recipe.name,
         "recipe_version": settings.recipe.version,
         "space": {name: json.loads(distribution_to_json(each)) for name, each in settings.space.items()},
-        "optimizer": optimizer,
-        "optimizer_options": details,
+        **of_optimizer(settings.optimizer, settings.optimizer_options, settings.call),
         "population": settings.population,
         "networks": settings.networks,
         "seed": settings.seed,
@@ -55,7 +42,7 @@ def stage2(first: Mapping[str, Any], hyperparameters: Mapping[str, Any], setting
         "hyperparameters": dict(hyperparameters),
         "selector": settings.selector,
         "stage2_optimizer": settings.stage2_optimizer,
-        "stage2_optimizer_options": _pinned(plain(settings.stage2_optimizer_options), settings),
+        "stage2_optimizer_options": pinned(plain(settings.stage2_optimizer_options), settings.call),
         "stage2_population": settings.stage2_population,
         **_code(settings, "selector", "stage2_optimizer"),
     }
@@ -63,12 +50,7 @@ def stage2(first: Mapping[str, Any], hyperparameters: Mapping[str, Any], setting
 
 def _code(settings: Settings, *options: str) -> dict[str, str]:
     named = [option for option in options if option in settings.code]
-    return {f"{option}_code": digest(_pinned(settings.code[option], settings)) for option in named}
-
-
-def _pinned(description: Any, settings: Settings) -> Any:
-    """Unknown code may be other code at the next call, so its studies are this call's alone."""
-    return json.loads(json.dumps(description).replace(UNKNOWN, f"of call {settings.call}"))
+    return {f"{option}_code": digest(pinned(settings.code[option], settings.call)) for option in named}
 
 
 def study_name(data: Dataset, identity: Mapping[str, Any]) -> str:
@@ -85,7 +67,3 @@ def method(identity: Mapping[str, Any]) -> str:
         names = f"{'+'.join(identity['family'])} {names}"
     second = identity.get("stage2_optimizer", identity["optimizer"])
     return names if second == identity["optimizer"] else f"{names}({second})"
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]

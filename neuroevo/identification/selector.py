@@ -10,9 +10,9 @@ from neuroevo.errors import InputError
 from neuroevo.estimation.family import Candidate
 from neuroevo.estimation.problem import Problem
 from neuroevo.identification.searching import StageSearch
-from neuroevo.identification.settings import build
 from neuroevo.model.member import Member
 from neuroevo.search.loop import Stepper
+from neuroevo.search.optimizer import build
 from neuroevo.search.steppers import CandidateSearch, GeneSearch
 
 MAX_GENOME = 40_000_000

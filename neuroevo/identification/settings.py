@@ -1,12 +1,8 @@
 """The settings of an identification: filled in from the dataset and the recipe, and checked before any work."""
 
-import contextlib
 import dataclasses
 import functools
-import importlib.metadata
-import inspect
 import math
-import numbers
 import os
 import uuid
 from collections.abc import Iterable, Mapping
@@ -24,12 +20,9 @@ from neuroevo.estimation import process
 from neuroevo.estimation.runs import Signals
 from neuroevo.identification import families, recipes
 from neuroevo.identification.families import Searched
-from neuroevo.identification.provenance import describe
-from neuroevo.search import workers
-from neuroevo.search.optimizer import Optimizer, check_option_names
+from neuroevo.search import provenance, running, workers
+from neuroevo.search.optimizer import build, check_option_names, is_sampler
 
-MAX_POPULATION = 10_000
-MAX_WORKERS = 1_024
 _FAMILY_SEARCH_SHARE = 0.85  # Of a time limit. Stage 2 then only trains a few candidates again.
 
 
@@ -108,9 +101,7 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
         given = {name: value for name, value in given.items() if name not in STAGE2_OPTIMIZER}
     values |= _optimizers(defaults, given)
     values |= _counts(values)
-    limit = values.get("time_limit", 1)
-    if not isinstance(limit, numbers.Real) or not float(limit) > 0:
-        raise InputError(f"time_limit must be a number of seconds above zero, not {limit!r}.")
+    running.check(values.get("time_limit"), values.get("progress"))
     if "population" in given or not values["family"]:
         searched = tuple(dataclasses.replace(each, population=values["population"]) for each in searched)
     code = {key: lines for key in _PLUGINS if (lines := _code(key, values[key]))}
@@ -148,8 +139,6 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
     for name in given.keys() & {"space", "optimizer_options", "stage2_optimizer_options"}:
         if not isinstance(given[name], Mapping):
             raise InputError(f"{name} must be a dict by name, not {given[name]!r}.")
-    if given.get("progress") not in (None, True, False):
-        raise InputError(f"progress must be True, False or None, not {given['progress']!r}.")
     return given
 
 
@@ -199,9 +188,8 @@ def _optimizers(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[s
 
 
 def _counts(values: Mapping[str, Any]) -> dict[str, int]:
-    bounds = {"generations": (1, 10**7), "population": (2, MAX_POPULATION)}
-    bounds |= {f"stage2_{name}": limits for name, limits in bounds.items()}
-    bounds |= {"networks": (1, 1_000), "workers": (1, MAX_WORKERS), "seed": (0, 2**32 - 1)}
+    bounds = running.LIMITS | {"networks": (1, 1_000)}
+    bounds |= {f"stage2_{name}": bounds[name] for name in ("generations", "population")}
     return {name: whole_number(name, values[name], *bounds[name]) for name in bounds.keys() & values.keys()}
 
 
@@ -220,31 +208,9 @@ def _published(data: Dataset, recipe: str, parameters: Iterable[str]) -> Mapping
     return found
 
 
-def entry(option: str, text: str) -> registry.Entry:
-    """Who provides what an option such as "selector" names."""
-    kind = _PLUGINS[option]
-    return registry.installed().entries[kind][registry.parse(kind, text)[0]]
-
-
 def _code(option: str, text: Any) -> list[Any]:
-    if isinstance(text, tuple):
-        return [line for each in text for line in _code(option, each)]
-    if not isinstance(text, str):
-        return []
-    target = registry.configured(_PLUGINS[option], text)[0]
-    if entry(option, text).built_in:  # The recipe's version stands for it, unless it has one of its own.
-        return [target.__version__] if hasattr(target, "__version__") else []
-    return describe(target, _version(entry(option, text).plugin))
-
-
-def _version(plugin: str) -> str | None:
-    """That of its distribution, or else the one that it declares."""
-    distribution, installed, _ = plugin.partition(":")  # An entry point's plugin is called "distribution:name".
-    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-        if installed and distribution:
-            return importlib.metadata.version(distribution)
-    declared = getattr(registry.installed().manager.get_plugin(plugin), "__version__", None)
-    return None if declared is None else str(declared)
+    texts = text if isinstance(text, tuple) else (text,)
+    return [line for each in texts for line in provenance.of_plugin(_PLUGINS[option], each)]
 
 
 def find_selector(text: str) -> functools.partial[Any]:
@@ -256,40 +222,3 @@ def find_selector(text: str) -> functools.partial[Any]:
     if hasattr(function, "check"):  # The function itself is not called until stage 1 has ended.
         function.check(**options)
     return functools.partial(function, **options)
-
-
-def is_sampler(optimizer: Any) -> bool:
-    if isinstance(optimizer, BaseSampler):
-        return True
-    found = registry.configured("optimizer", optimizer)[0]
-    return isinstance(found, type) and issubclass(found, BaseSampler)
-
-
-def build(
-    optimizer: str | BaseSampler, genes: int, population: int, options: Mapping[str, Any], seed: int
-) -> Optimizer | BaseSampler:
-    if isinstance(optimizer, BaseSampler):
-        if options:
-            raise InputError("optimizer_options cannot change a sampler object. Pass them to its constructor.")
-        return optimizer
-    factory = registry.configured("optimizer", optimizer)[0]
-    if is_sampler(optimizer):
-        seeded = {"seed": seed} if "seed" in inspect.signature(factory).parameters else {}
-        check_option_names(factory, options, positional=0)
-        try:
-            return factory(**{**seeded, **options})
-        except (TypeError, ValueError) as error:
-            raise InputError(f"The sampler {optimizer!r} refuses its options: {error}. Check them.") from error
-    try:
-        check_option_names(factory, options)
-        built = factory(genes, population, **options)
-        if not isinstance(built, Optimizer):
-            raise TypeError("it needs the methods ask, tell, get_state and set_state")
-    except InputError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"The optimizer {optimizer!r} cannot be built from genes, population and its options: {error}. "
-            "Check the options, or choose another."
-        ) from error
-    return built

@@ -1,13 +1,15 @@
-"""What an optimizer plugin is."""
+"""What an optimizer plugin is, and how one is built from its name."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+from optuna.samplers import BaseSampler
 
+from neuroevo import registry
 from neuroevo.arrays import Array, State
-from neuroevo.errors import unknown
+from neuroevo.errors import InputError, unknown
 
 
 @runtime_checkable
@@ -38,3 +40,40 @@ def check_option_names(factory: Callable[..., Any], options: Iterable[str], posi
         for name in options:
             if name not in known:
                 raise unknown(f"{getattr(factory, '__name__', 'plugin')} option", name, known)
+
+
+def is_sampler(optimizer: Any) -> bool:
+    if isinstance(optimizer, BaseSampler):
+        return True
+    found = registry.configured("optimizer", optimizer)[0]
+    return isinstance(found, type) and issubclass(found, BaseSampler)
+
+
+def build(
+    optimizer: str | BaseSampler, genes: int, population: int, options: Mapping[str, Any], seed: int
+) -> Optimizer | BaseSampler:
+    if isinstance(optimizer, BaseSampler):
+        if options:
+            raise InputError("optimizer_options cannot change a sampler object. Pass them to its constructor.")
+        return optimizer
+    factory = registry.configured("optimizer", optimizer)[0]
+    if is_sampler(optimizer):
+        seeded = {"seed": seed} if "seed" in inspect.signature(factory).parameters else {}
+        check_option_names(factory, options, positional=0)
+        try:
+            return factory(**{**seeded, **options})
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The sampler {optimizer!r} refuses its options: {error}. Check them.") from error
+    try:
+        check_option_names(factory, options)
+        built = factory(genes, population, **options)
+        if not isinstance(built, Optimizer):
+            raise TypeError("it needs the methods ask, tell, get_state and set_state")
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The optimizer {optimizer!r} cannot be built from genes, population and its options: {error}. "
+            "Check the options, or choose another."
+        ) from error
+    return built

@@ -11,7 +11,7 @@ import pytest
 
 import neuroevo as ne
 from identification.studying import SMALL, identify, plant
-from neuroevo.identification.provenance import UNKNOWN, describe
+from neuroevo.search.provenance import UNKNOWN, describe
 
 SOURCE = """
 import functools
@@ -105,7 +105,7 @@ def test_a_file_that_was_edited_after_it_was_loaded_is_not_taken_for_its_code(lo
 
 def test_a_script_is_known_by_its_source(load, tmp_path):
     def run(source):
-        load(source + "from neuroevo.identification.provenance import describe\nfound = describe(select)")
+        load(source + "from neuroevo.search.provenance import describe\nfound = describe(select)")
         os.utime(tmp_path / "my_plugin.py", (1, 1))
         return runpy.run_path(tmp_path / "my_plugin.py", run_name="__main__")["found"]
 

@@ -4,29 +4,74 @@ Code is known by its version and its source files. Code that has neither, as in 
 """
 
 import ast
+import contextlib
 import functools
 import hashlib
+import importlib.metadata
 import inspect
+import json
 import symtable
 import sys
 import time
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from optuna.samplers import BaseSampler
 
-from neuroevo import sources
+from neuroevo import registry, sources
 
 UNKNOWN = "<unknown code>"
 
 _NOT_USERS = {"neuroevo", "neuroevo_plugins", *sys.stdlib_module_names}
 _DATA = (int, float, str, list, tuple, Mapping, np.ndarray, np.generic)
 _DEPTH = 8  # Of objects within objects.
-_SEARCHES = {"identify", "search_hyperparameters", "select_reservoir", "compare"}
+_SEARCHES = {"identify", "search_hyperparameters", "select_reservoir", "compare", "minimize"}
 _BUDGETS = {"generations", "stage2_generations", "time_limit", "workers", "executor", "progress", "seeds"}
 _STARTED = time.time()
+
+_first_seen: weakref.WeakKeyDictionary[BaseSampler, Any] = weakref.WeakKeyDictionary()
+
+
+def of_plugin(kind: str, text: Any) -> list[Any]:
+    """The code that a name such as "qiea:crossover=0.9" stands for."""
+    if not isinstance(text, str):
+        return []
+    target, provider = registry.configured(kind, text)[0], registry.provider(kind, text)
+    if provider.built_in:  # The version of what uses it stands for it, unless it has one of its own.
+        return [target.__version__] if hasattr(target, "__version__") else []
+    return describe(target, _version(provider.plugin))
+
+
+def _version(plugin: str) -> str | None:
+    """That of its distribution, or else the one that it declares."""
+    distribution, installed, _ = plugin.partition(":")  # An entry point's plugin is called "distribution:name".
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        if installed and distribution:
+            return importlib.metadata.version(distribution)
+    declared = getattr(registry.installed().manager.get_plugin(plugin), "__version__", None)
+    return None if declared is None else str(declared)
+
+
+def of_optimizer(optimizer: str | BaseSampler, options: Mapping[str, Any], call: str) -> dict[str, Any]:
+    """An optimizer's name and options, as part of a study's identity."""
+    if not isinstance(optimizer, BaseSampler):
+        return {"optimizer": optimizer, "optimizer_options": pinned(plain(options), call)}
+    # A sampler changes as it is used, so it is known by what it was when it first came.
+    first = _first_seen.setdefault(optimizer, plain(optimizer))
+    return {"optimizer": type(optimizer).__name__, "optimizer_options": {"sampler": digest(pinned(first, call))}}
+
+
+def pinned(description: Any, call: str) -> Any:
+    """Unknown code may be other code at the next call, so its studies are this `call`'s alone."""
+    return json.loads(json.dumps(description).replace(UNKNOWN, f"of call {call}"))
+
+
+def digest(value: Any) -> str:
+    return _hash(json.dumps(value, sort_keys=True))
 
 
 def describe(target: Any, version: str | None = None) -> list[Any]:
@@ -56,7 +101,7 @@ def _described(value: Any) -> str:
     """Its name, and for a user's function or object also a digest of its code."""
     code = value if callable(value) else type(value)
     owner = code.func if isinstance(code, functools.partial) else code
-    if not _is_users(getattr(owner, "__module__", None) or "builtins"):
+    if not is_users(getattr(owner, "__module__", None) or "builtins"):
         return _named(value)
     text = repr(describe(code))
     return f"{_named(value)} {UNKNOWN if UNKNOWN in text else _hash(text)}"
@@ -87,7 +132,7 @@ def _attributes(value: Any) -> dict[str, Any]:
     return {name: each for name, each in getattr(value, "__dict__", {}).items() if not name.startswith("__")}
 
 
-def _is_users(module: str) -> bool:
+def is_users(module: str) -> bool:
     """Whether a module is neither this project's nor an installed library's."""
     top = module.partition(".")[0]
     file = getattr(sys.modules.get(module), "__file__", None)  # A library may have a folder of the same name.
@@ -103,7 +148,7 @@ def _source(module: str) -> str | None:
     if file.suffix != ".py" or not file.is_file():
         return None
     try:
-        files = sources.reached(module, file, lambda top: top == module.partition(".")[0] or _is_users(top))
+        files = sources.reached(module, file, lambda top: top == module.partition(".")[0] or is_users(top))
         trees = {name: _syntax(path.read_bytes()) for name, path in sorted(files.items())}
         read = set(_globals_read(symtable.symtable(decode_source(file.read_bytes()), module, "exec")))
     except (OSError, SyntaxError):
