@@ -49,13 +49,14 @@ def _existing(location: str) -> Any:
     import optuna
     import sqlalchemy as sql
 
-    from neuroevo.search.store import locate
+    from neuroevo.search.store import for_reading, locate
 
     remedy = "Give the --out folder or the --storage of `neuroevo identify`."
     url = locate(Path(location, "studies.db") if os.path.isdir(location) else location)
     try:
         if url.get_backend_name() == "sqlite" and not os.path.isfile(url.database or ""):
             raise InputError(f"There is no database {url.database}. {remedy}")
+        url = for_reading(url)
         if not sql.inspect(sql.create_engine(url, poolclass=sql.NullPool)).has_table("studies"):
             raise InputError(f"{location} holds no studies. {remedy}")
         return optuna.storages.RDBStorage(url.render_as_string(hide_password=False), skip_table_creation=True)

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import re
+import sqlite3
 import weakref
 import zlib
 from collections.abc import Iterator
@@ -19,7 +20,12 @@ from neuroevo.search import internals
 
 FORMAT = 1
 _BUSY_SECONDS = 600
+_WAL_BYTE = 18  # Of the header of a SQLite file: "file format write version".
 _ELSEWHERE = "Choose another storage or output folder."
+_URL = re.compile(r"^[\w+]{2,}:|://|:.*@|password=")
+"""Also a mistyped one, which must not become the name of a file."""
+_PATH = re.compile(r"([A-Za-z]:|\.\.?|~)?(\\|/(?!/))")
+"""A start that only a path has: a drive, the root, or the present or the home folder."""
 
 _TABLES = sql.MetaData()
 _FORMAT = sql.Table("neuroevo_format", _TABLES, sql.Column("version", sql.Integer, nullable=False))
@@ -41,6 +47,21 @@ STATES = sql.Table(
 )
 
 
+class _InMemory(optuna.storages.RDBStorage):
+    """Optuna pickles a storage as its URL, which for one in memory would bring back an empty database."""
+
+    def __getstate__(self) -> dict[Any, Any]:
+        with self.engine.connect() as connection:
+            sqlite: Any = connection.connection.driver_connection
+            return super().__getstate__() | {"content": sqlite.serialize()}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        sqlite = sqlite3.connect(":memory:", check_same_thread=False)
+        sqlite.deserialize(state.pop("content"))
+        super().__setstate__(state | {"engine_kwargs": state["engine_kwargs"] | {"creator": lambda: sqlite}})
+        self.engine_kwargs = state["engine_kwargs"]
+
+
 class Store:
     """A SQLite or PostgreSQL database, by URL. A path is a SQLite file, and None is a database in memory."""
 
@@ -53,36 +74,33 @@ class Store:
         if self.server:
             options = {"pool_pre_ping": True}  # A long generation may outlast an idle connection.
         elif self.path:
-            options = {"connect_args": {"timeout": _BUSY_SECONDS}, "pool_events": [(_relax, "connect")]}
+            options = {"connect_args": {"timeout": _BUSY_SECONDS}}
         else:
             options = {"connect_args": {"check_same_thread": False}, "poolclass": sql.StaticPool}
         with self.explained():
             if self.path:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.engine = sql.create_engine(self.url, **options)
+            self.engine = sql.create_engine(for_reading(self.url), **options)
             try:
                 with self.locked():
                     self._open(options)
             finally:
                 self.engine.dispose()
             self.engine = self.storage.engine
-            if self.path:  # A study that is read later opens a connection, which keeps SQLite's log file there.
+            if self.path:  # A study that is read later opens a connection, and Windows cannot move an open file.
                 weakref.finalize(self.storage, self.engine.dispose)
             self.bulk = internals.has_known_tables(self.storage)
 
     def _open(self, options: dict[str, Any]) -> None:
         with self.engine.connect() as connection:
             established = self._check(connection)
-            url = self.url.render_as_string(hide_password=False)
-            if self.path and not established:
-                _write_ahead(connection)
+            url = self.engine.url.render_as_string(hide_password=False)
             try:
                 # Optuna would add its tables first, and only then refuse a schema that it does not know.
-                self.storage = optuna.storages.RDBStorage(url, options, skip_table_creation=established)
+                kind = optuna.storages.RDBStorage if self.server or self.path else _InMemory
+                self.storage = kind(url, options, skip_table_creation=established)
             except RuntimeError as error:
                 raise InputError(f"Cannot use {self} for studies. {error}") from None
-            if self.path:
-                _write_ahead(connection)
         with self.storage.engine.begin() as connection:
             _TABLES.create_all(connection)
             if connection.scalar(sql.select(_FORMAT.c.version)) is None:
@@ -134,12 +152,14 @@ class Store:
             with self.engine.begin() as connection:
                 connection.execute(sql.select(sql.func.pg_advisory_xact_lock(zlib.crc32(b"neuroevo"))))
                 yield
-        else:
-            with filelock.FileLock(f"{self.path}.lock") if self.path else contextlib.nullcontext():
+        elif self.path and os.access(self.path.parent, os.W_OK):
+            with filelock.FileLock(f"{self.path}.lock"):
                 yield
+        else:  # In memory, or where SQLite itself refuses to write.
+            yield
 
     def rest(self) -> None:
-        """Close the connections until they are next needed, so that SQLite folds its log into the one file."""
+        """Close the connections until they are next needed, so that the file can be moved or deleted."""
         if self.server or self.path:
             self.engine.dispose()
 
@@ -149,14 +169,19 @@ def _is_no_interrupt(record: logging.LogRecord) -> bool:
     return not record.exc_info or record.exc_info[0] is not KeyboardInterrupt
 
 
-def _write_ahead(connection: sql.Connection) -> None:
-    """In this mode, which the file remembers, the dashboard can read while a search writes."""
-    connection.exec_driver_sql("PRAGMA journal_mode=WAL").close()
+def for_reading(url: sql.URL) -> sql.URL:
+    """`url`, such that it opens in a folder that cannot be written.
 
-
-def _relax(connection: Any, record: Any) -> None:
-    """Do not wait for the disk at each commit. A power cut may then undo the last ones, but breaks none."""
-    connection.execute("PRAGMA synchronous=NORMAL")
+    Release 0.2.0 left its files in WAL mode, in which a reader too must make a log beside the file. Where there is no
+    log and none can be made, no one is writing, and SQLite may be told so.
+    """
+    path = Path(url.database or "")
+    read_only = url.get_backend_name() == "sqlite" and path.is_file() and not os.access(path.parent, os.W_OK)
+    if not read_only or os.path.exists(f"{path}-wal"):
+        return url
+    with path.open("rb") as file:
+        in_wal_mode = file.read(_WAL_BYTE + 1)[_WAL_BYTE:] == b"\2"
+    return url.set(database=path.as_uri(), query={"immutable": "1", "uri": "true"}) if in_wal_mode else url
 
 
 def locate(location: object) -> sql.URL:
@@ -165,8 +190,7 @@ def locate(location: object) -> sql.URL:
         "storage must be the path of a SQLite file, or a URL such as sqlite:///studies.db or "
         "postgresql://user:password@host/name. In a password, write @ as %40 and ? as %3F."
     )
-    # A mistyped URL must not become the name of a file. One letter and a colon are a Windows drive.
-    if isinstance(location, str) and re.search(r"^[\w+]{2,}:|://|:.*@|password=", location):
+    if isinstance(location, str) and _URL.search(location) and not _PATH.match(location):
         try:
             url = sql.make_url(location)
         except (sql.exc.ArgumentError, ValueError):

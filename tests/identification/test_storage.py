@@ -2,10 +2,12 @@ import contextlib
 import io
 import logging
 import os
+import pickle
 import secrets
 import shutil
 import socket
 import sqlite3
+import subprocess
 import sys
 import traceback
 from urllib.parse import quote
@@ -17,6 +19,7 @@ import sqlalchemy as sql
 
 import neuroevo as ne
 from identification.studying import identify, kill, outcome, race
+from neuroevo.search.store import locate
 
 
 def execute(path, statement, *values):
@@ -96,6 +99,43 @@ def test_memory_makes_no_file(tmp_path, monkeypatch, unbroken, storage):
     monkeypatch.chdir(tmp_path)
     assert outcome(identify(storage)) == unbroken
     assert not list(tmp_path.iterdir())
+
+
+def test_a_pickled_result_keeps_the_studies_that_were_in_memory(unbroken):
+    copy = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(identify()))))
+    assert outcome(copy) == unbroken and copy.stage1.user_attrs
+
+
+@pytest.mark.parametrize("path", [r"C:\Users\me@plant\s.db", r"\\server\a:b@c\s.db", "/runs/12:00/me@plant.db"])
+def test_a_path_may_hold_an_at_sign(path):
+    assert locate(path).get_backend_name() == "sqlite"
+
+
+BROWSE = """
+import os, sys
+import neuroevo as ne
+from neuroevo.cli.dashboard import _existing
+
+assert not os.access(sys.argv[1], os.W_OK)
+print(len(_existing(sys.argv[1]).get_all_studies()), len(ne.compare(storage=sys.argv[1] + "/studies.db").runs))
+"""
+
+
+@pytest.mark.parametrize("mode", [None, "WAL"], ids=["today's", "release 0.2.0's"])
+def test_a_folder_that_cannot_be_written_can_be_browsed(tmp_path, mode):
+    # Root may write anywhere, until it gives up that right.
+    as_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    if as_user and not shutil.which("setpriv"):
+        pytest.skip("setpriv is not installed")
+    folder = tmp_path / "a b?#%20"
+    identify(folder / "studies.db")
+    assert execute(folder / "studies.db", "PRAGMA journal_mode") == [("delete",)], "WAL fails on network drives"
+    if mode:
+        execute(folder / "studies.db", f"PRAGMA journal_mode={mode}")
+    for path in (*folder.iterdir(), folder):
+        path.chmod(0o555)
+    done = subprocess.run([*as_user, sys.executable, "-c", BROWSE, folder], capture_output=True, text=True)
+    assert done.stdout == "2 1\n", done.stderr
 
 
 @pytest.mark.parametrize("storage", [3, "", ".", "sqlite:studies.db", "sqlite://studies.db", "nonsense://"])
