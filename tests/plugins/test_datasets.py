@@ -58,6 +58,10 @@ def test_a_failed_download_says_which_file_to_put_where(tmp_path, publish, name)
     assert not list((tmp_path / "cache").iterdir())
 
 
+def test_no_file_depends_on_ftp_which_proxies_block():
+    assert all(source.urls[0].startswith("http") for source in sources.SOURCES.values())
+
+
 def test_a_local_file_is_verified_too(tmp_path, publish, monkeypatch):
     publish("absent")
     monkeypatch.setenv("NEUROEVO_DATA_DIR", str(tmp_path))

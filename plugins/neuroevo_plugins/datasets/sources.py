@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import neuroevo as ne
 
-DAISY = "ftp://ftp.esat.kuleuven.be/pub/SISTA/data"
+DAISY = "ftp.esat.kuleuven.be/pub/SISTA/data"
 WIGREN = "http://www.it.uu.se/research/publications/reports/2010-020/NonlinearData.zip"
 KTH = "http://www.ee.kth.se/~hjalmars/ifac_tc11_benchmarks"
 DRIVE = "https://docs.google.com/uc?export=download&id="
@@ -24,35 +24,36 @@ class Source(NamedTuple):
     urls: tuple[str, ...]
 
 
+def _daisy(path: str) -> tuple[str, ...]:
+    """HTTPS first, as company proxies block FTP."""
+    return tuple(f"{scheme}://{DAISY}/{path}.gz" for scheme in ("https", "ftp"))
+
+
 SOURCES = {
     "exchanger.dat": Source(
-        "cfb5a447fb573f87de33760e156cbf5da1f9802ae8a03a1b3c39ce8eb656fa6c",
-        (f"{DAISY}/process_industry/exchanger.dat.gz",),
+        "cfb5a447fb573f87de33760e156cbf5da1f9802ae8a03a1b3c39ce8eb656fa6c", _daisy("process_industry/exchanger.dat")
     ),
     "dryer.dat": Source(
-        "adcb2f5a1d9e174d08dd49f7f037626745b5e69cbda0bc1e8dca2a7c687d4538", (f"{DAISY}/mechanical/dryer.dat.gz",)
+        "adcb2f5a1d9e174d08dd49f7f037626745b5e69cbda0bc1e8dca2a7c687d4538", _daisy("mechanical/dryer.dat")
     ),
     "thermic_res_wall.dat": Source(
-        "b9fb76c775ede37958a71d1c584410fc4352e5ac64ca541e0cc926797e1ab7c1",
-        (f"{DAISY}/thermic/thermic_res_wall.dat.gz",),
+        "b9fb76c775ede37958a71d1c584410fc4352e5ac64ca541e0cc926797e1ab7c1", _daisy("thermic/thermic_res_wall.dat")
     ),
     "robot_arm.dat": Source(
-        "4ee167a8a28ce0da868d1b42f6a2fe0c456ea0e56b60c70915bf6d4a2a933635", (f"{DAISY}/mechanical/robot_arm.dat.gz",)
+        "4ee167a8a28ce0da868d1b42f6a2fe0c456ea0e56b60c70915bf6d4a2a933635", _daisy("mechanical/robot_arm.dat")
     ),
     "cstr.dat": Source(
-        "0ffdda8a1b962d377dc34371be105bd9dcaef7fcca40554e666841efeec6b84d", (f"{DAISY}/process_industry/cstr.dat.gz",)
+        "0ffdda8a1b962d377dc34371be105bd9dcaef7fcca40554e666841efeec6b84d", _daisy("process_industry/cstr.dat")
     ),
     "steamgen.dat": Source(
-        "7f1e66031197c9502c7c7583b313b6349b7da678644410f4902d18b743eabc23",
-        (f"{DAISY}/process_industry/steamgen.dat.gz",),
+        "7f1e66031197c9502c7c7583b313b6349b7da678644410f4902d18b743eabc23", _daisy("process_industry/steamgen.dat")
     ),
     "CD_player_arm.dat": Source(
-        "a2ef4bf51c3102487a0690c7a68d97f3b1966cd07319580011a97fc0af904eaa",
-        (f"{DAISY}/mechanical/CD_player_arm.dat.gz",),
+        "a2ef4bf51c3102487a0690c7a68d97f3b1966cd07319580011a97fc0af904eaa", _daisy("mechanical/CD_player_arm.dat")
     ),
     "Tank1.mat": Source(
         "def34c70b239f7d5e9e2228e957a6dfdbb909340941db8f84b23686a17fd3133",
-        (WIGREN, f"https://web.archive.org/web/20210117142533id_/{WIGREN}"),
+        (f"https://web.archive.org/web/20210117142533id_/{WIGREN}", WIGREN),
     ),
     "SNLS80mV.mat": Source(
         "5c7413a52255af0cb4e2f93fb6903beb92b08965ba1e6ad0a6ffedfed8477ed4",
