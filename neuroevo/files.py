@@ -1,6 +1,7 @@
 """Write a file so that a kill or a full disk leaves the previous one whole."""
 
 import functools
+import glob
 import os
 import stat
 import uuid
@@ -8,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+_ABANDONED_SECONDS = 60  # A save that is under way has written more recently.
 
 
 @contextmanager
@@ -20,6 +23,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     opener = functools.partial(os.open, mode=0o600 if old else 0o666)
     try:
         with open(partial, "xb", opener=opener) as file:
+            _remove_abandoned(target, partial.stat().st_mtime)
             if old:
                 _inherit(partial, old)
             yield file
@@ -28,6 +32,14 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _remove_abandoned(target: Path, now: float) -> None:
+    """Delete what killed saves of `target` left. `now` is by the disk's clock, which a file server has of its own."""
+    for partial in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.partial"):
+        with suppress(OSError):
+            if now - partial.stat().st_mtime > _ABANDONED_SECONDS:
+                partial.unlink()
 
 
 def _inherit(path: Path, old: os.stat_result) -> None:

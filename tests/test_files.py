@@ -1,3 +1,4 @@
+import os
 import stat
 
 import pytest
@@ -21,3 +22,16 @@ def test_a_new_file_has_the_usual_mode(tmp_path):
     with replacing(tmp_path / "new"):
         pass
     assert (tmp_path / "new").stat().st_mode == (tmp_path / "usual").stat().st_mode
+
+
+def test_a_save_clears_what_a_killed_one_left_but_not_one_under_way(tmp_path):
+    path = tmp_path / "model[1].npz"
+    left, others = tmp_path / ".model[1].npz.0123abcd.partial", tmp_path / ".model[1].npz.mine.partial"
+    for each in (left, others):
+        each.touch()
+        os.utime(each, (0, 0))
+    with replacing(path) as slow:
+        with replacing(path):
+            pass
+        slow.write(b"last")
+    assert set(tmp_path.iterdir()) == {path, others} and path.read_text() == "last"

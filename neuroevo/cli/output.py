@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import os
-import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -24,7 +24,10 @@ def check_writable(path: Path, sources: Iterable[str | Path] = ()) -> None:
     try:
         target = Path(os.path.realpath(path))
         folder = next(parent for parent in target.parents if parent.exists())
-        tempfile.TemporaryFile(dir=folder).close()
+        # On Windows, `tempfile` would try other names for hours in a folder that it may not write (CPython 66305).
+        probe = folder / f".{uuid.uuid4().hex}"
+        probe.touch(exist_ok=False)
+        probe.unlink()
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from None
 

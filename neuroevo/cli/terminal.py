@@ -2,6 +2,9 @@
 
 import atexit
 import gc
+import io
+import os
+import sys
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -31,8 +34,21 @@ def say_table(rows: Sequence[Sequence[object]], err: bool = False) -> None:
         say("  ".join(map(str.ljust, row, widths)).rstrip(), err)
 
 
+def _writable(stream: Any) -> Any:
+    """A stream that takes any text. Windows redirects in a code page such as cp1252, and a closed stream is None."""
+    if stream is None:
+        return open(os.devnull, "w", encoding="utf-8", errors="backslashreplace")
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")
+    return stream
+
+
 class Program(click.Group):
     """Commands whose foreseeable failures are a line and an exit code, never a traceback."""
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        sys.stdout, sys.stderr = _writable(sys.stdout), _writable(sys.stderr)
+        return super().main(*args, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         atexit.register(gc.freeze)  # Collecting the libraries' objects at the exit took a quarter of a short command.

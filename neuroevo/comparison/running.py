@@ -1,6 +1,7 @@
 """Run the searches that a comparison still lacks."""
 
 import contextlib
+import multiprocessing
 import os
 import signal
 import threading
@@ -97,12 +98,13 @@ def _in_processes(waiting: deque[_Job], workers: int, bar: tqdm) -> Iterator[tup
     """
     idle: list[Any] = []
     running: dict[futures.Future[Any], tuple[_Job, Any]] = {}
+    lifeline, held = multiprocessing.Pipe(duplex=False)
     try:
         while waiting or running:
             while waiting and len(running) < workers:
                 threads = max(workers // (len(waiting) + len(running)), 1)
                 job = waiting.popleft()
-                pool = idle.pop() if idle else loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),))
+                pool = idle.pop() if idle else loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(lifeline,))
                 running[pool.submit(_search_apart, job.runs[0], job.generations, threads)] = job, pool
             bar.update(0)
             for future in futures.wait(running, 1, futures.FIRST_COMPLETED).done:
@@ -119,14 +121,15 @@ def _in_processes(waiting: deque[_Job], workers: int, bar: tqdm) -> Iterator[tup
     finally:
         for pool in idle + [pool for _, pool in running.values()]:
             pool.shutdown(kill_workers=True)  # A search loses no more than in any other kill.
+        held.close()
 
 
-def _serve(parent: int) -> None:
-    """In a new process: leave Ctrl-C to the parent, and do not outlive its kill."""
+def _serve(lifeline: Any) -> None:
+    """In a new process: leave Ctrl-C to the parent, and do not outlive its kill, which closes the pipe's other end."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        with contextlib.suppress(EOFError, OSError):
+            lifeline.recv_bytes()
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -9,7 +9,6 @@ import functools
 import hashlib
 import inspect
 import shutil
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -17,9 +16,8 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
-from tqdm import tqdm
 
-from neuroevo import sources
+from neuroevo import progress, sources
 
 _TEMPORARY = "neuroevo-kernels-"
 
@@ -76,4 +74,4 @@ def _explain_the_wait(temporary: bool) -> None:
     later = (
         "To keep them, set NUMBA_CACHE_DIR to a folder that you can write." if temporary else "Later runs skip this."
     )
-    tqdm.write(f"Compiling neuroevo's kernels for this machine. {later}", sys.stderr)
+    progress.announce(f"Compiling neuroevo's kernels for this machine. {later}")

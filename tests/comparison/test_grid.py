@@ -1,6 +1,8 @@
 import dataclasses
 import os
 import signal
+import subprocess
+import sys
 
 import optuna
 import pytest
@@ -56,6 +58,23 @@ def test_processes_give_the_same_runs_and_one_that_dies_fails_only_its_own(compa
         found = compare([deadly, plants[0]], seeds=1, workers=2)
     assert found.runs["error"].notna().tolist() == [True, False]
     assert found.runs["rmse"][1] == compare(storage=None, seeds=1).runs["rmse"][0]
+
+
+ORPHAN = """
+import multiprocessing, os
+from joblib.externals import loky
+from neuroevo.comparison import running
+
+lifeline, held = multiprocessing.Pipe(duplex=False)
+pool = loky.ProcessPoolExecutor(1, initializer=running._serve, initargs=(lifeline,))
+print(pool.submit(abs, -1).result(), flush=True)
+os._exit(0)
+"""
+
+
+def test_a_worker_does_not_outlive_its_parent():
+    # The output ends only once every process that inherited it has.
+    assert subprocess.run([sys.executable, "-c", ORPHAN], capture_output=True, timeout=300).stdout.strip() == b"1"
 
 
 def test_on_a_dask_cluster(compare):
