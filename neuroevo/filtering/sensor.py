@@ -74,7 +74,7 @@ def soft_sensor(
 
     # Some networks answer noise on their feedback as their plant would, and some ignore it. So a filter runs with
     # that noise and one without, and each counts by how well it has foretold the readings so far.
-    fitted, start = drift.fit(residuals, doubt, scale, known), model.initial_state(history, inputs[0])
+    fitted, start = drift.fit(residuals, doubt, scale, known), model.padded_start(history, inputs[0])
 
     def copies(count: int, mixing: Array) -> cloud.Cloud:
         return cloud.Cloud(start[None].repeat(count, axis=0), inputs, free, np.ascontiguousarray(mixing))

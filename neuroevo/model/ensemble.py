@@ -10,15 +10,17 @@ from neuroevo.model import kernels
 from neuroevo.model.delay_line import DelayLine
 from neuroevo.model.dynamics import Dynamics
 from neuroevo.model.member import Member
-from neuroevo.numerics.simd import LANES, zeros
+from neuroevo.numerics.simd import LANES, kernel, zeros
 
 
 class Ensemble:
     """Members of any families, stepped one after another.
 
-    A state has a row for each member: its own state, and from the column `loads` on its estimate of each output's
-    load. The rows after those hold the delay line. `scaling` has the offsets and the spans of the inputs and then of
-    the outputs, as all signals here are in data units.
+    A state here is padded to whole vectors. It has a row for each member: its own state, and from the column `loads`
+    on its estimate of each output's load. The rows after those hold the delay line. Users see it as a plain vector of
+    `size` numbers: the delay line, and then each member's state and loads.
+
+    `scaling` has the offsets and the spans of the inputs and then of the outputs, as signals here are in data units.
     """
 
     def __init__(self, members: Sequence[Dynamics], shares: Array, scaling: Array, line: DelayLine) -> None:
@@ -28,6 +30,20 @@ class Ensemble:
         width = self.loads + _whole_vectors(self.outputs)
         self.shape = (len(members) + -(-line.size // width), width)
         self._fed_back = np.array([member.fed_back.start for member in members])
+        places = np.arange(self.shape[0] * width, dtype=np.uint32).reshape(self.shape)
+        parts = [places[len(members) :].ravel()[: line.size]]
+        for row, member in zip(places, members, strict=False):
+            parts += [row[: member.width], row[self.loads : self.loads + self.outputs]]
+        self._places = np.concatenate(parts)
+        self.size = len(self._places)
+
+    def padded(self, vectors: Array) -> Array:
+        """The states (batch, *shape) of plain `vectors` (batch, size)."""
+        return _padded(self._places, *self.shape, vectors)
+
+    def plain(self, states: Array) -> Array:
+        """The inverse of `padded`."""
+        return _plain(self._places, states)
 
     def states(self, batch: int) -> Array:
         """Zeros (batch, *shape)."""
@@ -96,6 +112,34 @@ class Networks(Ensemble):
 def ensemble_of(members: Sequence[Any], shares: Array, scaling: Array, line: DelayLine) -> Ensemble:
     kind = Networks if all(isinstance(member, Member) for member in members) else Ensemble
     return kind(members, shares, scaling, line)
+
+
+@kernel
+def all_finite(values: Array) -> bool:
+    """Of a matrix. For one row, NumPy takes several times as long to say so as a small model takes to step."""
+    finite = True
+    for value in values.ravel():
+        finite &= np.isfinite(value)
+    return finite
+
+
+@kernel
+def _padded(places: np.ndarray, rows: int, width: int, vectors: Array) -> Array:
+    states = zeros(len(vectors), rows * width)
+    for b in range(len(vectors)):
+        for i in range(len(places)):
+            states[b, places[i]] = vectors[b, i]
+    return states.reshape(len(vectors), rows, width)
+
+
+@kernel
+def _plain(places: np.ndarray, states: Array) -> Array:
+    values = states.reshape(len(states), states.shape[1] * states.shape[2])
+    vectors = np.empty((len(states), len(places)))
+    for b in range(len(states)):
+        for i in range(len(places)):
+            vectors[b, i] = values[b, places[i]]
+    return vectors
 
 
 def _whole_vectors(count: int) -> int:

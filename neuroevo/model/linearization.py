@@ -42,7 +42,7 @@ def linearize(model: "Model", u0: Any, order: int | None, history: "History | No
         raise InputError(f"u0 has {len(point):,} rows. Give one value for each of {list(model.inputs)}.")
     order = None if order is None else whole_number("order", order, 1)
     held, outputs = model.input_scaling.apply(point[0])[model.line.sources], len(model.outputs)
-    rows = model.initial_state(history, point)[: len(model.members)]
+    rows = model.padded_start(history, point)[: len(model.members)]
     parts = [_part(member, row[member.memory], held) for member, row in zip(model.members, rows, strict=True)]
     parts, shares = _without_ripple(model, parts)
     if (np.array([not part.rests for part in parts]) @ shares).max() > 0.1:

@@ -18,7 +18,7 @@ from neuroevo.model.bands import LEVELS, Bands, half_width, normal_quantiles
 from neuroevo.model.columns import constant_columns, matrix_of, rows_of, table_like
 from neuroevo.model.delay_line import DelayLine, Delays, undelayed
 from neuroevo.model.dynamics import Dynamics, settled
-from neuroevo.model.ensemble import Ensemble, ensemble_of
+from neuroevo.model.ensemble import Ensemble, all_finite, ensemble_of
 from neuroevo.model.prediction import ahead
 from neuroevo.model.process import ProcessNumbers
 from neuroevo.model.stepping import ModelStepper
@@ -217,7 +217,14 @@ class Model:
                 )
 
     def initial_state(self, history: History | None = None, u0: Any = None) -> Array:
-        """The state after `history`, or else at rest under the input `u0` (by default mid-range)."""
+        """The state after `history`, or else at rest under the input `u0` (by default mid-range).
+
+        It is a vector in scaled units: the delay line, and then each member's own state and its loads.
+        """
+        return self.ensemble.plain(self.padded_start(history, u0)[None])[0]
+
+    def padded_start(self, history: History | None = None, u0: Any = None) -> Array:
+        """`initial_state` as the `ensemble` steps it."""
         u0 = self.input_range.mean(axis=0) if u0 is None else u0
         first = self.input_matrix(rows_of(u0, self.inputs, "u0", self.dropped)[:1], "u0")
         return self.ensemble.joined(*self._starts(history, first))
@@ -228,18 +235,24 @@ class Model:
         States may be stacked along a new first axis, with one `u` for all or a row each. `disturbance`, in
         the shape of the outputs, is added to them before they are fed back.
         """
-        states = np.array(state, dtype=float, order="C", ndmin=3)
-        outputs = len(self.outputs)
+        given = np.ascontiguousarray(state, dtype=float)
+        states = given[None] if given.ndim == 1 else given
+        ensemble, outputs = self.ensemble, len(self.outputs)
         rows = rows_of(u, self.inputs, "u", self.dropped)
         noise = np.empty((0, outputs)) if disturbance is None else rows_of(disturbance, self.outputs, "disturbance")
-        if states.shape[1:] != self.ensemble.shape or not np.isfinite(states).all():
-            raise InputError("This state is not one of this model's. Get one from its initial_state().")
-        if len(rows) not in (1, len(states)) or not np.isfinite(rows).all():
+        if states.shape[1:] != (ensemble.size,) or not all_finite(states):
+            raise InputError(
+                f"This state is not one of this model's, which are {ensemble.size:,} finite numbers. "
+                "Get one from its initial_state()."
+            )
+        if len(rows) not in (1, len(states)) or not all_finite(rows):
             raise InputError(f"u must hold a finite number for each of {list(self.inputs)}, and is {u!r}.")
-        if noise.shape not in ((0, outputs), (len(states), outputs)) or not np.isfinite(noise).all():
+        if noise.shape not in ((0, outputs), (len(states), outputs)) or not all_finite(noise):
             raise InputError(f"disturbance must be finite and of shape {(len(states), outputs)}, not {noise.shape}.")
-        y = self.ensemble.step(states, rows, noise)
-        return (states, y) if np.ndim(state) == 3 else (states[0], y[0])
+        padded = ensemble.padded(states)
+        y = ensemble.step(padded, rows, noise)
+        following = ensemble.plain(padded)
+        return (following, y) if given.ndim == 2 else (following[0], y[0])
 
     def linearize(self, u0: Any = None, order: int | None = None, history: History | None = None) -> Any:
         """A discrete `scipy.signal.StateSpace` for small changes about the rest under the inputs `u0`.

@@ -21,16 +21,16 @@ class ModelStepper:
         self._no_disturbance = np.empty((0, len(model.outputs)))
         self.reset(history)
         # Load the compiled code now, so that the loop's first step does not wait for it.
-        model.step(self._states, model.input_range[0])
+        model.step(self.state, model.input_range[0])
 
     @property
     def state(self) -> Array:
         """A copy of the present state, from which `Model.step` can try other inputs."""
-        return self._states[0].copy()
+        return self.model.ensemble.plain(self._states)[0]
 
     def reset(self, history: "History | None" = None) -> None:
         """Start again after `history`, or without one at rest under the next input."""
-        self._states = self.model.initial_state(history)[None]
+        self._states = self.model.padded_start(history)[None]
         self._waiting = history is None or not len(history[0])
 
     def step(self, u: Any) -> Array:
@@ -40,7 +40,7 @@ class ModelStepper:
         if len(row) != 1 or not math.isfinite(sum(row.tolist()[0])):
             raise InputError(f"u must hold one finite number for each of {list(model.inputs)}, and is {u!r}.")
         if self._waiting:
-            self._states, self._waiting = model.initial_state(u0=row)[None], False
+            self._states, self._waiting = model.padded_start(u0=row)[None], False
         return model.ensemble.step(self._states, row, self._no_disturbance)[0]
 
     def observe(self, y: Any) -> None:

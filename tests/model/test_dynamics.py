@@ -65,3 +65,21 @@ def test_the_description_has_the_dead_time_wherever_it_is_held(pair, tmp_path):
 def test_taps_that_do_not_fit_the_inputs_are_refused(pair, delays):
     with pytest.raises(ValueError, match="delays needs a tap"):
         replace(pair[0], delays=delays)
+
+
+def test_the_state_is_the_documented_vector(rng):
+    members = (plain.Lag(), plain.random_member(rng, 6, inputs=3))
+    fields = {"delays": ((0, 1), (1, 0), (1, 2)), "shares": np.full((2, 2), 0.5), "load_rate": [0.5, 0.5]}
+    model, u = plain.random_model(rng, members=members, **fields), rng.normal(size=(3, 2))
+    stepper = model.stepper()
+    for row in u:
+        y = stepper.step(row)
+    line, lag, lag_loads, x, taps, one, own, loads = np.split(stepper.state, np.cumsum([5, 2, 2, 6, 3, 1, 2]))
+    scaled = model.input_scaling.apply(u)[::-1]
+    np.testing.assert_allclose(line, [*scaled[:2, 0], *scaled[:, 1]])
+    np.testing.assert_allclose([*taps, *one], [scaled[1, 0], scaled[0, 1], scaled[2, 1], 1])
+    np.testing.assert_allclose(own, members[1].readout @ np.r_[x, taps, 1])
+    np.testing.assert_allclose(model.output_scaling.undo((lag + own) / 2), y)
+    assert [*lag_loads, *loads] == [0] * 4
+    stepper.observe(y)
+    np.testing.assert_allclose(stepper.state[-2:], 0.5 * (lag - own) / 2)

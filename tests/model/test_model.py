@@ -156,7 +156,7 @@ MISUSE = {
     "never inf": lambda model, u: model.predict(u, u * np.inf),
     "steps must be": lambda model, u: model.predict(u, u, steps=0),
     "level must be": lambda model, u: model.bands(u, level=90),
-    "not one of this model's": lambda model, u: model.step(model.initial_state()[:, :8], u[0]),
+    "not one of this model's": lambda model, u: model.step(model.initial_state()[:8], u[0]),
     "Get one from": lambda model, u: model.step(model.initial_state() * np.nan, u[0]),
     "finite number for each": lambda model, u: model.step(model.initial_state(), u[:3]),
     "disturbance must be": lambda model, u: model.step(model.initial_state(), u[0], [np.nan, 0]),
