@@ -52,6 +52,7 @@ from .registry import hookimpl as hookimpl
 from .registry import load_dataset as load_dataset
 from .registry import register as register
 from .search.loop import Stepper as Stepper
+from .search.minimizing import minimize as minimize
 from .search.optimizer import Optimizer as Optimizer
 from .search.sampler import Sampler as Sampler
 from .search.trials import Trial as Trial

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+from neuroevo.errors import InputError
+
 _PASSWORD = re.compile(r"(://[^:/\s]*:).*(?=@)|((?:password|passwd|pwd)=)[^&]*", re.IGNORECASE)
 
 
@@ -12,9 +14,19 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() or c in "\xa0\u202f" else ascii(c)[1:-1] for c in str(text))
 
 
+def as_label(name: str) -> str:
+    """`name` as one short word, for the name of a study."""
+    return re.sub(r"[^\w.-]+", "_", name)[:60]
+
+
 def without_passwords(text: str) -> str:
     """`text` with stars for the password of any URL in it."""
     return _PASSWORD.sub(r"\1\2***", text)
+
+
+def cause(error: BaseException) -> str:
+    """Why something failed, fit to store. Only our own messages say enough without their class."""
+    return without_passwords(str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")
 
 
 def number(value: object) -> str:

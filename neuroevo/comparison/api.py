@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from neuroevo.comparison import grid, running
+from neuroevo.comparison import grid, objectives, running
 from neuroevo.comparison.results import Comparison
 from neuroevo.errors import InputError, NeuroevoWarning
 from neuroevo.identification import records
@@ -19,7 +19,8 @@ def compare(datasets: Any = None, **options: Any) -> Comparison:
 
     Args:
         datasets: Names, Datasets, or dicts with the keywords of `ne.read`. Or else a TOML file of all these
-            arguments. Without any, nothing runs, and the result is of all runs in `storage`.
+            arguments. Without any, nothing runs, and the result is of all runs in `storage`. Or else objectives as
+            `ne.minimize` takes them, each as (function, space) or (function, space, name), for `optimizers` to run on.
         recipes, families, optimizers, selectors: Lists of names. Each defaults to what `identify` would use. A list
             within `families` is one method, which combines them.
         seeds: How many, from 0 (by default 3), or a list.
@@ -32,6 +33,16 @@ def compare(datasets: Any = None, **options: Any) -> Comparison:
         datasets = options.pop("datasets")
     if datasets is None:
         return _held(options)
+    problems = objectives.listed(datasets)
+    found = objectives.compare(problems, options) if problems else _identified(datasets, options)
+    if len(failed := found.runs["error"].dropna()):
+        again = "" if problems else ", and the same call tries them again"
+        message = f"{len(failed)} of {len(found.runs)} runs failed{again}. The first: {failed.iloc[0]}"
+        warnings.warn(message, NeuroevoWarning, stacklevel=2)
+    return found
+
+
+def _identified(datasets: Any, options: dict[str, Any]) -> Comparison:
     with contextlib.ExitStack() as stack:
         if locate(options.get("storage")) == locate(None):
             # The runs meet in their database, which one in memory would not let them do.
@@ -42,13 +53,7 @@ def compare(datasets: Any = None, **options: Any) -> Comparison:
         done = records.stored(store)
     lost = "Its study was deleted while the comparison ran."
     runs = [run for group in groups for run in group]
-    found = [done.get(run.key) or run.request | {"error": errors.get(run.key, lost)} for run in runs]
-    if failed := [record["error"] for record in found if "error" in record]:
-        message = (
-            f"{len(failed)} of {len(runs)} runs failed, and the same call tries them again. The first: {failed[0]}"
-        )
-        warnings.warn(message, NeuroevoWarning, stacklevel=2)
-    return Comparison(found)
+    return Comparison([done.get(run.key) or run.request | {"error": errors.get(run.key, lost)} for run in runs])
 
 
 def _held(options: dict[str, Any]) -> Comparison:

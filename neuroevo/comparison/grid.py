@@ -6,7 +6,7 @@ import numbers
 import os
 import tomllib
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -45,12 +45,9 @@ def plan(datasets: Any, options: Mapping[str, Any]) -> list[list[PlannedRun]]:
     for name in options.keys() - known:
         raise unknown("option", name, known)
     options = dict(options)
-    methods = [_names(axis, options.pop(axis, None)) for axis in _AXES.values() if axis != "seeds"]
-    seeds = options.pop("seeds", SEEDS)
-    seeds = range(whole_number("seeds", seeds, 1)) if isinstance(seeds, numbers.Real) else _listed("seeds", seeds)
+    methods = [names(axis, options.pop(axis, None)) for axis in _AXES.values() if axis != "seeds"]
     sources = _listed("datasets", datasets)
-    if math.prod(map(len, (sources, *methods, seeds[: MAX_RUNS + 1]))) > MAX_RUNS:
-        raise InputError(f"The grid has over {MAX_RUNS:,} runs. Ask for fewer seeds, or split it.")
+    seeds = seeds_of(options.pop("seeds", SEEDS), math.prod(map(len, (sources, *methods))))
     loaded = [load(source) for source in sources]
     for name in {a.name for a, b in itertools.combinations(loaded, 2) if a.name == b.name}:
         raise InputError(f"Two datasets are called {name!r}. Give each once, and under a name of its own.")
@@ -69,6 +66,14 @@ def plan(datasets: Any, options: Mapping[str, Any]) -> list[list[PlannedRun]]:
     return list(groups.values())
 
 
+def seeds_of(seeds: Any, cells: int) -> Sequence[Any]:
+    """The option `seeds`, for a grid of so many cells."""
+    seeds = range(whole_number("seeds", seeds, 1)) if isinstance(seeds, numbers.Real) else _listed("seeds", seeds)
+    if cells * len(seeds[: MAX_RUNS + 1]) > MAX_RUNS:
+        raise InputError(f"The grid has over {MAX_RUNS:,} runs. Ask for fewer seeds, or split it.")
+    return seeds
+
+
 def _listed(name: str, value: Any) -> list[Any]:
     values = list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
     if not values:
@@ -76,7 +81,7 @@ def _listed(name: str, value: Any) -> list[Any]:
     return values
 
 
-def _names(axis: str, value: Any) -> list[Any]:
+def names(axis: str, value: Any) -> list[Any]:
     names = _listed(axis, value)
     kinds = (str, list, tuple) if axis == "families" else str  # Families in a list of their own make one model.
     if value is not None and not all(isinstance(name, kinds) for name in names):
@@ -85,7 +90,6 @@ def _names(axis: str, value: Any) -> list[Any]:
 
 
 def _settings(data: Dataset, options: dict[str, Any]) -> Settings:
-    """An optimizer's options may be filed under its name, as no two optimizers take the same."""
     nested = {
         stage: given
         for stage in ("optimizer", "stage2_optimizer")
@@ -94,13 +98,16 @@ def _settings(data: Dataset, options: dict[str, Any]) -> Settings:
     if nested:
         plain = resolve(data, options | {f"{stage}_options": None for stage in nested})
         for stage, given in nested.items():
-            shared = {name: value for name, value in given.items() if not isinstance(value, Mapping)}
-            for name in given.keys() - shared.keys():
-                registry.find("optimizer", name)
-            options[f"{stage}_options"] = shared | dict(
-                given.get(registry.parse("optimizer", getattr(plain, stage))[0], {})
-            )
+            options[f"{stage}_options"] = options_for(registry.parse("optimizer", getattr(plain, stage))[0], given)
     return resolve(data, options)
+
+
+def options_for(optimizer: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those for all, and those filed under its name, as no two optimizers take the same."""
+    shared = {name: value for name, value in given.items() if not isinstance(value, Mapping)}
+    for name in given.keys() - shared.keys():
+        registry.find("optimizer", name)
+    return shared | dict(given.get(optimizer, {}))
 
 
 def load(source: Any) -> Dataset:

@@ -1,7 +1,7 @@
 """A comparison's figures."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,13 @@ import pandas as pd
 from neuroevo.analysis.figure import BLUE, FAINT, INK, ORANGE, TEAL, Figure, Series, extent
 from neuroevo.analysis.plots import Figures
 from neuroevo.analysis.statistics import RankTests
+from neuroevo.analysis.studies import Curve
 from neuroevo.arrays import Array
 from neuroevo.identification.records import Summary
 
 _COLOURS = (BLUE, ORANGE, TEAL, "#c0262d", "#8250df", INK, "#d94fa4", "#8a6d00")
 _WIDEST = 30  # A box plot shows errors up to this many times the least.
+_PAD = 0.04  # Of its axis, at each end.
 
 
 def _size(rows: int) -> tuple[int, int]:
@@ -45,9 +47,10 @@ def ranks(tests: RankTests) -> Figure:
 
 def of_dataset(dataset: str, runs: pd.DataFrame, records: Sequence[Summary]) -> Figures:
     """The figures of one dataset's `runs`, whose index points into `records`."""
-    methods = dict(iter(runs.groupby("method", sort=False)))
     split = "test" if runs["test_rmse"].notna().any() else "validation"
-    drawn: Figures = {("errors", dataset): _boxes(f"{dataset}: {split} RMSE", methods)}
+    drawn: Figures = {
+        ("errors", dataset): _boxes(f"{dataset}: {split} RMSE", "RMSE", runs.groupby("method", sort=False)["rmse"])
+    }
     runs = runs[runs["error"].isna()]  # A failed run has no curves.
     methods = dict(iter(runs.groupby("method", sort=False)))
     shared = runs.drop_duplicates("stage1_study")
@@ -55,7 +58,9 @@ def of_dataset(dataset: str, runs: pd.DataFrame, records: Sequence[Summary]) -> 
     stages = shared.groupby(searches, sort=False), methods.items()
     for stage, groups in enumerate(stages, 1):
         curves = {name: [records[i]["stages"][stage - 1]["curve"] for i in rows.index] for name, rows in groups}
-        for part, figure in enumerate(_convergence(f"{dataset}: stage {stage}", curves), 1):
+        for part, figure in enumerate(
+            _convergence(f"{dataset}: stage {stage}", "best RMSE on rows left out", curves), 1
+        ):
             drawn["convergence", dataset, f"stage {stage}", str(part)] = figure
     for name, rows in methods.items():
         if (best := records[rows["validation_rmse"].idxmin()])["separation"]:
@@ -63,13 +68,30 @@ def of_dataset(dataset: str, runs: pd.DataFrame, records: Sequence[Summary]) -> 
     return drawn
 
 
-def _boxes(title: str, methods: Mapping[str, pd.DataFrame]) -> Figure:
-    every = np.concatenate([rows["rmse"] for rows in methods.values()])
-    low, high = extent(every[every <= _WIDEST * every.min()] if every.min() else every)
-    pad = (high / low) ** 0.04 if low > 0 else 1.04
-    edge, series = high * pad, []
-    for i, rows in enumerate(methods.values()):
-        errors = np.minimum(rows["rmse"].to_numpy(), 1e300)  # A quantile next to inf would be NaN.
+def of_objective(name: str, runs: pd.DataFrame, curves: pd.Series) -> Figures:
+    """The figures of one objective's `runs`, whose index points into `curves`."""
+    methods = runs.groupby("method", sort=False)
+    # Optimizers end decades apart, and each may be of interest.
+    drawn: Figures = {("values", name): _boxes(f"{name}: lowest value", "value", methods["value"], widest=math.inf)}
+    seeds = {method: curves[rows.index].tolist() for method, rows in methods}
+    for part, figure in enumerate(_convergence(name, "lowest value", seeds), 1):
+        drawn["convergence", name, str(part)] = figure
+    return drawn
+
+
+def _boxes(title: str, label: str, groups: Iterable[tuple[str, pd.Series]], widest: float = _WIDEST) -> Figure:
+    methods = {name: values.to_numpy() for name, values in groups}
+    every = np.concatenate(list(methods.values()))
+    low, high = extent(every[every <= widest * every.min()] if every.min() > 0 else every)
+    if low > 0:  # The axis is logarithmic.
+        pad = (high / low) ** _PAD
+        edge, across = high * pad, (low / pad, high * pad**2)
+    else:
+        pad = (high - low) * _PAD
+        edge, across = high + pad, (low - pad, high + 2 * pad)
+    series = []
+    for i, values in enumerate(methods.values()):
+        errors = np.minimum(values, 1e300)  # A quantile next to inf would be NaN.
         least, lower, median, upper, most = np.minimum(np.quantile(errors, [0, 0.25, 0.5, 0.75, 1]), edge)
         off = errors > edge
         series += [
@@ -81,11 +103,11 @@ def _boxes(title: str, methods: Mapping[str, pd.DataFrame]) -> Figure:
         if off.any():
             heights = np.linspace(-0.4, 0.4, off.sum() + 2)[1:-1] - i
             series.append(Series("off the scale", np.full(off.sum(), edge), heights, ORANGE, "dots"))
-    across, size = (low / pad, edge * pad), _size(len(methods))
-    return Figure(title, "RMSE", "", tuple(series), size=size, x_range=across, log_x=True, rows=tuple(methods))
+    size = _size(len(methods))
+    return Figure(title, label, "", tuple(series), size=size, x_range=across, log_x=True, rows=tuple(methods))
 
 
-def _convergence(title: str, curves: Mapping[str, list[list[list[float]]]]) -> Iterator[Figure]:
+def _convergence(title: str, label: str, curves: Mapping[str, Sequence[Curve]]) -> Iterator[Figure]:
     """The median over the seeds of the best error so far, in as many figures as the colours need."""
     medians = []
     for name, seeds in curves.items():
@@ -100,8 +122,8 @@ def _convergence(title: str, curves: Mapping[str, list[list[list[float]]]]) -> I
         # The first evaluations may be wild, and would squeeze the rest into one line.
         low, high = extent(*(each.y for each in series))
         top = extent(*(each.y[len(each.y) // 4 :] for each in series))[1]
-        shown = low, min(high, max(2 * top, 2 * low))
-        yield Figure(title, "evaluations", "best RMSE on rows left out", series, y_range=shown, log=True, log_x=True)
+        shown = low, min(high, 2 * top - min(low, 0))
+        yield Figure(title, "evaluations", label, series, y_range=shown, log=True, log_x=True)
 
 
 def _separation(method: str, record: Summary) -> Figure:

@@ -27,6 +27,9 @@ _COUNTS = ["stage1_generations", "stage2_generations", "stage1_evaluations", "st
 class Comparison:
     """The runs of a grid, and what they show. docs/compare.md describes the columns."""
 
+    _problem, _measure, _template = "dataset", "rmse", "comparison/comparison.html"
+    """The columns that name a problem and that rank the methods, and the page."""
+
     def __init__(self, records: Sequence[Summary]) -> None:
         self._records = records
         runs = pd.DataFrame(map(_row, records)).astype(dict.fromkeys(_COUNTS, "Int64") | {"error": "str"})
@@ -46,17 +49,18 @@ class Comparison:
     def _counted(self) -> pd.DataFrame:
         return self.runs[~self.runs["aside"]]
 
+    @property
+    def _statistics(self) -> dict[str, tuple[str, str]]:
+        """Of a cell's runs, as pandas aggregates them."""
+        functions = {"mean": "mean", "median": "median", "best": "min", "worst": "max", "deviation": "std"}
+        return {"runs": ("seed", "size")} | {name: (self._measure, each) for name, each in functions.items()}
+
     @functools.cached_property
     def summary(self) -> pd.DataFrame:
         """A row for each cell: a dataset and a method, at one budget and with the same settings."""
         cells = self.runs.groupby([*_CELL, "aside"], sort=False)
         summary = cells.agg(
-            runs=("seed", "size"),
-            mean=("rmse", "mean"),
-            median=("rmse", "median"),
-            best=("rmse", "min"),
-            worst=("rmse", "max"),
-            deviation=("rmse", "std"),
+            **self._statistics,
             validation=("validation_rmse", "mean"),
             seconds=("seconds", "mean"),
             fewest_evaluations=("evaluations", "min"),
@@ -68,19 +72,20 @@ class Comparison:
 
     @functools.cached_property
     def tests(self) -> RankTests:
-        """The rank tests on each cell's mean RMSE. With one dataset, its seeds take the place of the datasets."""
+        """The rank tests on each cell's mean. With one dataset or objective, its seeds take the place of those."""
         rows = self._unit[:-1]
-        means = self._counted.groupby([rows, "method"])["rmse"].mean().unstack()
+        means = self._counted.groupby([rows, "method"])[self._measure].mean().unstack()
         return rank_tests(means, self._unit)
 
     @property
     def _unit(self) -> str:
-        return "seeds" if self._counted["dataset"].nunique() == 1 else "datasets"
+        return "seeds" if self._counted[self._problem].nunique() == 1 else f"{self._problem}s"
 
     @functools.cached_property
     def cautions(self) -> list[str]:
         """Sentences on what limits the comparison, beyond `tests.notes`."""
-        return list(self._cautions())
+        alone = f"There is one {self._problem}, so the tests pair the runs by seed, and say nothing of other problems."
+        return [*self._cautions(), *([alone] if self._unit == "seeds" else [])]
 
     def _cautions(self) -> Iterator[str]:
         runs, counted = self.runs, self._counted
@@ -93,7 +98,7 @@ class Comparison:
             (finished & runs["test_rmse"].isna(), "have no test rows, and are judged on validation rows"),
         ):
             if rows.any():
-                yield f"{rows.sum()} of the {len(runs)} runs {what}. See {_some(runs['dataset'][rows])}."
+                yield f"{rows.sum()} of the {len(runs)} runs {what}. See {some(runs['dataset'][rows])}."
         for groups, column, what in (
             (["recipe", "family"], "stage1_evaluations", "Runs of one recipe had unequal evaluations in stage 1"),
             (
@@ -103,22 +108,23 @@ class Comparison:
             ),
         ):
             if (rows := counted.groupby(["dataset", *groups])[column].transform("nunique") > 1).any():
-                yield f"{what}. See {_some(counted['dataset'][rows])}."
+                yield f"{what}. See {some(counted['dataset'][rows])}."
         seeds = counted.groupby(["dataset", "method"])["seed"].transform("size")
         if (rows := seeds.groupby(counted["dataset"]).transform("nunique") > 1).any():
             yield (
                 "Methods have unequal numbers of runs. A database holds no failed run, so a method with fewer may "
-                f"look better than it is. See {_some(counted['dataset'][rows])}."
+                f"look better than it is. See {some(counted['dataset'][rows])}."
             )
-        if self._unit == "seeds":
-            yield "There is one dataset, so the tests pair the runs by seed, and say nothing of other systems."
 
     def figures(self) -> Figures:
         """The report's figures, by keys such as ("errors", "dryer") and ("separation", "dryer", method)."""
         drawn: Figures = {("ranks",): plots.ranks(self.tests)} if len(self.tests.pairs) else {}
-        for dataset, runs in self._counted.groupby("dataset", sort=False):
-            drawn |= plots.of_dataset(dataset, runs, self._records)
+        for name, runs in self._counted.groupby(self._problem, sort=False):
+            drawn |= self._figures(name, runs)
         return drawn
+
+    def _figures(self, name: str, runs: pd.DataFrame) -> Figures:
+        return plots.of_dataset(name, runs, self._records)
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write `runs`."""
@@ -131,17 +137,17 @@ class Comparison:
             file.write(page.encode())
 
     def _rendered(self, **content: Any) -> str:
-        cells = self.summary[~self.summary["aside"]]
-        means = {name: dict(zip(rows["method"], rows["mean"], strict=True)) for name, rows in cells.groupby("dataset")}
-        content |= {"found": self, "means": means, "unit": self._unit, "alpha": ALPHA}
-        return report.render(template="comparison/comparison.html", **content)
+        problems = self._counted.groupby(self._problem)
+        means = {name: runs.groupby("method")[self._measure].mean().to_dict() for name, runs in problems}
+        content |= {"found": self, "means": means, "problem": self._problem, "unit": self._unit, "alpha": ALPHA}
+        return report.render(template=self._template, **content)
 
     def _repr_html_(self) -> str:
         return self._rendered(page=False, figures={})
 
     def __repr__(self) -> str:
-        counts = self.runs[["method", "dataset"]].nunique()
-        return f"<Comparison: {len(self.runs)} runs of {counts['method']} method(s) on {counts['dataset']} dataset(s)>"
+        methods, problems = self.runs[["method", self._problem]].nunique()
+        return f"<Comparison: {len(self.runs)} runs of {methods} method(s) on {problems} {self._problem}(s)>"
 
 
 def _foremost(runs: pd.DataFrame, within: list[str]) -> pd.DataFrame:
@@ -151,7 +157,7 @@ def _foremost(runs: pd.DataFrame, within: list[str]) -> pd.DataFrame:
     return cells.reset_index().drop_duplicates(within)[_CELL]
 
 
-def _some(datasets: pd.Series) -> str:
+def some(datasets: pd.Series) -> str:
     names = datasets.unique()
     return ", ".join(names[:9]) + (f" and {len(names) - 9} more" if len(names) > 9 else "")
 

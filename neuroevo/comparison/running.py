@@ -18,9 +18,8 @@ from tqdm.auto import tqdm
 
 from neuroevo import progress, registry
 from neuroevo.comparison.grid import PlannedRun
-from neuroevo.errors import InputError
 from neuroevo.identification import records, stages
-from neuroevo.text import without_passwords
+from neuroevo.text import cause
 
 
 class _Job(NamedTuple):
@@ -46,7 +45,7 @@ def run_missing(groups: Sequence[Sequence[PlannedRun]], done: Mapping[str, recor
     with bar, contextlib.closing(_outcomes(waiting, bar)) as outcomes:
         for job, outcome in outcomes:
             if isinstance(outcome, str):
-                errors |= {run.key: without_passwords(outcome) for run in job.runs}
+                errors |= {run.key: outcome for run in job.runs}
                 bar.set_postfix_str(f"{len(errors)} failed", refresh=False)
                 bar.update(len(job.runs) + (job.generations is None))
                 continue
@@ -111,7 +110,7 @@ def _in_processes(waiting: deque[_Job], workers: int, bar: tqdm) -> Iterator[tup
                 job, pool = running.pop(future)
                 if error := future.exception():
                     pool.shutdown(kill_workers=True)
-                    yield job, f"Its process failed, perhaps for lack of memory: {str(error).splitlines()[0]}"
+                    yield job, f"Its process failed, perhaps for lack of memory: {cause(error).splitlines()[0]}"
                     continue
                 idle.append(pool)
                 outcome, warned = future.result()
@@ -152,5 +151,5 @@ def _search(run: PlannedRun, generations: int | None, threads: int) -> int | str
         if generations is not None:
             stages.run_stage2(first, settings, time.monotonic() + seconds[1])
     except (Exception, SystemExit) as error:  # A plugin may raise anything.
-        return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        return cause(error)
     return first.reached.generations

@@ -18,7 +18,7 @@ from neuroevo.identification.settings import Settings
 from neuroevo.search.loop import Stepper
 from neuroevo.search.optimizer import build
 from neuroevo.search.space import Space
-from neuroevo.search.steppers import ParameterSearch, SamplerSearch, SingleSearch, Task
+from neuroevo.search.steppers import ParameterSearch, SamplerSearch, SingleSearch, Task, parameter_search
 from neuroevo.search.trials import Trial
 
 
@@ -27,11 +27,10 @@ def gene_search(
 ) -> ParameterSearch | SamplerSearch:
     """Stage 1's optimizer on `space`."""
     optimizer = build(settings.optimizer, len(space), population, settings.optimizer_options, settings.seed)
-    if not isinstance(optimizer, BaseSampler):
-        return ParameterSearch(optimizer, Space(space))
-    if len(settings.families) > 1:  # A sampler learns of one study, and each family's search is one to it.
+    # A sampler learns of one study, and each family's search is one to it.
+    if isinstance(optimizer, BaseSampler) and len(settings.families) > 1:
         optimizer = copy.deepcopy(optimizer)
-    return SamplerSearch(optimizer, Space(space), population, study)
+    return parameter_search(optimizer, Space(space), population, study)
 
 
 class FamilySearch:

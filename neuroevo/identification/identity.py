@@ -1,7 +1,6 @@
 """What makes two searches the same study."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from optuna.distributions import distribution_to_json
 from neuroevo.data.dataset import Dataset
 from neuroevo.identification.settings import Settings
 from neuroevo.search.provenance import digest, of_optimizer, pinned, plain
+from neuroevo.text import as_label
 
 
 def stage1(data: Dataset, settings: Settings) -> dict[str, Any]:
@@ -55,9 +55,8 @@ def _code(settings: Settings, *options: str) -> dict[str, str]:
 
 def study_name(data: Dataset, identity: Mapping[str, Any]) -> str:
     """Such as "dryer thesis stage2 qiea+srg seed0 5d1c0a9e77b2"."""
-    name = re.sub(r"[^\w.-]+", "_", data.name)[:60]
     stage = f"stage{identity['stage']} {method(identity)}"
-    return f"{name} {identity['recipe']} {stage} seed{identity['seed']} {digest(identity)}"
+    return f"{as_label(data.name)} {identity['recipe']} {stage} seed{identity['seed']} {digest(identity)}"
 
 
 def method(identity: Mapping[str, Any]) -> str:

@@ -1,15 +1,13 @@
 """What a stored search leaves beside its trials, for the dashboard and for comparisons."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
 import optuna
 
 from neuroevo.analysis import dashboard
-from neuroevo.analysis.studies import searched
-from neuroevo.arrays import Array
+from neuroevo.analysis.studies import curve, searched
 from neuroevo.data.dataset import Dataset
 from neuroevo.estimation.problem import Problem
 from neuroevo.estimation.selection import Selection
@@ -26,7 +24,7 @@ Summary = dict[str, Any]
 """A finished run, as JSON holds it. docs/studies.md lists its keys."""
 
 _RUN, _NOTED = "neuroevo:run:", "neuroevo:noted"
-_POINTS, _STEPS = 120, 40  # Of a separation ratio graph, and of a curve.
+_POINTS = 120  # Of a separation ratio graph.
 _ABOUT = {
     1: "A trial's value is the mean error of random networks with its hyperparameters. These are the scores of one "
     "more such network, with the hyperparameters that stage 1 chose.",
@@ -111,18 +109,15 @@ def _separation(selection: Selection, problem: Problem) -> list[list[float]]:
 
 def _stage(study: optuna.Study, at: Checkpoint) -> Summary:
     values, seconds = searched(study, at.trials)
-    best = np.fmin.accumulate(values)
-    # Dense at the start, where the error falls fastest.
-    counts = sorted({math.ceil(len(values) * step**2 / _STEPS**2) for step in range(_STEPS + 1)} - {0})
-    evaluations = [round(count * at.evaluations / len(values)) for count in counts]
+    evaluations, best = curve(values, at.evaluations)
     return {
         "study": study.study_name,
         "generations": at.generations,
         "evaluations": at.evaluations,
         "seconds": round(seconds, 3),
-        "curve": [evaluations, _short(best[np.array(counts, int) - 1], 5)],
+        "curve": [evaluations, _short(best, 5)],
     }
 
 
-def _short(values: Array, digits: int) -> list[float]:
+def _short(values: Iterable[float], digits: int) -> list[float]:
     return [float(f"{value:.{digits}g}") for value in values]

@@ -109,6 +109,6 @@ def _pickled(value: Any) -> bytes:
         return cloudpickle.dumps(value)
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(
-            f"The selector's work cannot be sent to another process: {error}. "
-            "Let its evaluate refer to problem and not to context, or use workers in place of executor."
+            f"The work cannot be sent to another process: {error}. Use workers in place of executor, or let the "
+            "function refer only to what pickles: in a selector, to problem and not to context."
         ) from error

@@ -14,7 +14,7 @@ import sqlalchemy as sql
 from optuna.distributions import distribution_to_json
 from optuna.storages._rdb import models
 
-from neuroevo.search.trials import MARK, Distributions, Finished, own
+from neuroevo.search.trials import MARK, Distributions, Failure, Finished, own, state_of
 
 KNOWN_SCHEMA = "v3.2.0.a"
 
@@ -54,6 +54,19 @@ def outcomes(study: optuna.Study, only_own: bool) -> list[tuple[float | None, da
         return list(map(tuple, connection.execute(query)))
 
 
+def failures(study: optuna.Study, trials: int) -> tuple[int, str]:
+    """How many of the search's own first `trials` failed, and the error of the first of those."""
+    storage, study_id = storage_of(study)
+    if has_known_tables(storage):
+        table = models.TrialModel
+        with storage.engine.connect() as connection:
+            rows: list[Any] = list(connection.execute(_own(study_id).add_columns(table.state).order_by(table.number)))
+    else:
+        rows = [(trial._trial_id, trial.state) for trial in own(study)]
+    failed = [trial_id for trial_id, state in rows[:trials] if state == optuna.trial.TrialState.FAIL]
+    return len(failed), storage.get_trial(failed[0]).user_attrs["error"] if failed else ""
+
+
 def count(connection: sql.Connection, study_id: int) -> int:
     """As `len(own(study))`, without reading them."""
     return connection.execute(sql.select(sql.func.count()).select_from(_own(study_id).subquery())).scalar_one()
@@ -75,19 +88,20 @@ def insert(
         {
             "study_id": study_id,
             "number": number,
-            "state": optuna.trial.TrialState.COMPLETE,
+            "state": state_of(trial),
             "datetime_start": started.replace(tzinfo=None),
             "datetime_complete": ended.replace(tzinfo=None),
         }
-        for number, (_, started, ended) in enumerate(finished, first)
+        for number, (trial, started, ended) in enumerate(finished, first)
     ]
     _insert(connection, models.TrialModel, rows)
     ids = connection.scalars(sql.select(table.c.trial_id).where(mine, table.c.number >= first).order_by(table.c.number))
     ranges = {name: distribution_to_json(distribution) for name, distribution in distributions.items()}
     values, params, attributes, marks = [], [], [], []
     for trial_id, (trial, _, _) in zip(ids, finished, strict=True):
-        value, kind = models.TrialValueModel.value_to_stored_repr(trial.value)
-        values.append({"trial_id": trial_id, "objective": 0, "value": value, "value_type": kind})
+        if not isinstance(trial, Failure):
+            value, kind = models.TrialValueModel.value_to_stored_repr(trial.value)
+            values.append({"trial_id": trial_id, "objective": 0, "value": value, "value_type": kind})
         marks.append({"trial_id": trial_id, "key": MARK, "value_json": "true"})
         for name, setting in trial.params.items():
             stored = distributions[name].to_internal_repr(setting)

@@ -167,6 +167,14 @@ class SamplerSearch:
         self.sampler.reseed_rng()  # From its first seed, it would propose its first trials again.
 
 
+def parameter_search(
+    optimizer: Optimizer | optuna.samplers.BaseSampler, space: Space, population: int, stored: optuna.Study
+) -> ParameterSearch | SamplerSearch:
+    if isinstance(optimizer, optuna.samplers.BaseSampler):
+        return SamplerSearch(optimizer, space, population, stored)
+    return ParameterSearch(optimizer, space)
+
+
 class SingleSearch:
     """The search of a space without parameters: one task, in the first generation."""
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.trial import TrialState
 
 from neuroevo.errors import InputError
 
@@ -23,6 +24,10 @@ class Trial(NamedTuple):
     params: dict[str, Any]
     value: float
     attributes: Mapping[str, Any] = {}
+
+
+class Failure(Trial):
+    """A trial that the study holds as failed, and without a value."""
 
 
 class Finished(NamedTuple):
@@ -41,7 +46,8 @@ def checked(trial: Trial, distributions: Distributions) -> Trial:
             if not _within(setting, distributions[name]):
                 raise ValueError(f"{name} is outside its range")
         plain = json.loads(json.dumps(dict(attributes), default=lambda item: np.generic.item(item)))
-        return Trial(params, float(value) if math.isfinite(value) else math.inf, plain)
+        kind = Failure if isinstance(trial, Failure) else Trial
+        return kind(params, float(value) if math.isfinite(value) else math.inf, plain)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"The search cannot record {trial!r}: {error!r}. A stepper's tell must return Trials with "
@@ -57,15 +63,23 @@ def _within(setting: Any, distribution: Any) -> bool:
     return distribution.low <= value <= distribution.high and math.isclose(steps, round(steps), abs_tol=1e-8)
 
 
+def state_of(trial: Trial) -> TrialState:
+    return TrialState.FAIL if isinstance(trial, Failure) else TrialState.COMPLETE
+
+
 def own(study: optuna.Study) -> list[optuna.trial.FrozenTrial]:
     return [trial for trial in study.get_trials(deepcopy=False) if MARK in trial.system_attrs]
 
 
 def add(study: optuna.Study, finished: Sequence[Finished], distributions: Distributions) -> None:
-    for (params, value, attributes), started, ended in finished:
-        ranges = {name: distributions[name] for name in params}
+    for trial, started, ended in finished:
         frozen = optuna.trial.create_trial(
-            params=params, distributions=ranges, value=value, user_attrs=dict(attributes), system_attrs={MARK: True}
+            state=state_of(trial),
+            params=trial.params,
+            distributions={name: distributions[name] for name in trial.params},
+            value=None if isinstance(trial, Failure) else trial.value,
+            user_attrs=dict(trial.attributes),
+            system_attrs={MARK: True},
         )
         frozen.datetime_start, frozen.datetime_complete = (
             t.astimezone().replace(tzinfo=None) for t in (started, ended)
