@@ -209,12 +209,12 @@ def check_exporter(exporter: Any, simulate: Callable[[Path, ne.Model, Array], An
     for case, model in models.items():
         before = _reloaded(to_arrays(model.members))
         with _as_failure():
-            files = exporting.checked(export(model, "plant"))
-            _require(files == exporting.checked(export(model, "plant")), "Two exports of one model differ.")
+            files, _ = exporting.checked(export(model, "plant"))
+            _require(files == exporting.checked(export(model, "plant"))[0], "Two exports of one model differ.")
         np.testing.assert_equal(to_arrays(model.members), before, "It changed the model.")
         if simulate:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-                for file, content in files:
+                for file, content in files.items():
                     Path(folder, file).write_bytes(content)
                 found, expected = simulate(Path(folder), model, u), model.free_run(u, None)[0]
             _require(np.shape(found) == expected.shape, f"simulate gave shape {np.shape(found)}, not {expected.shape}.")

@@ -5,4 +5,4 @@ import neuroevo as ne
 
 @ne.hookimpl
 def neuroevo_exporters() -> dict[str, object]:
-    return {name: f"{__name__}.{name}:export" for name in ("c", "fmu")}
+    return {name: f"{__name__}.{name}:export" for name in ("c", "casadi", "fmu")}

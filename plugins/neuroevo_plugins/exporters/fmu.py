@@ -1,42 +1,40 @@
-"""A model as an FMI 2.0 co-simulation unit: the C export, an interface to it, and this platform's binary."""
+"""A model as an FMI 2.0 co-simulation unit: the C export, an interface to it, and binaries."""
 
 import hashlib
 import io
-import os
-import shlex
-import shutil
-import subprocess
-import sys
-import tempfile
+import struct
 import uuid
 import warnings
 import zipfile
-from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import neuroevo as ne
-from neuroevo_plugins.exporters import c
+from neuroevo_plugins.exporters import c_source, compilers
+from neuroevo_plugins.exporters.tables import tables_of
 
-_PLATFORMS = {"linux": ("linux", "so"), "darwin": ("darwin", "dylib"), "win32": ("win", "dll")}
+# By the machine in a library's header. FMI 2.0's own folders are for x86, and the others are named as in FMI 3.0.
+_LINUX = {62: "linux64", 3: "linux32", 183: "aarch64-linux", 40: "aarch32-linux"}
+_WINDOWS = {0x8664: "win64", 0x14C: "win32", 0xAA64: "aarch64-windows"}
 _UNTIMED = (
     "The model has no sample time, so the FMU takes one sample in each communication step. "
     "Make that step the time between the rows of the log."
 )
 
 
-def export(model: ne.Model, name: str) -> dict[str, bytes]:
-    sources = c.export(model, name)
+def export(model: ne.Model, name: str) -> tuple[dict[str, bytes], list[str]]:
+    sources = c_source.sources(model, tables_of(model), name)
     guid = str(uuid.UUID(bytes=hashlib.sha256("".join(sources.values()).encode()).digest()[:16]))
     if not model.sample_time:
         warnings.warn(f"{_UNTIMED} Or identify it again with its sample time.", ne.NeuroevoWarning, stacklevel=3)
     starts = model.input_range.mean(axis=0).tolist()
     fields = {"guid": guid, "start_inputs": ", ".join(map(repr, starts))}
-    sources[f"{name}_fmu.c"] = c.filled("fmu.c.in", name, **fields)
+    sources[f"{name}_fmu.c"] = c_source.filled("fmu.c.in", name, **fields)
     units = [file for file in sources if file.endswith(".c")]
+    binaries = {_place(name, library): library for library in _libraries(name, sources)}
     files = {
         "modelDescription.xml": _description(model, name, guid, starts, units),
         **{f"sources/{file}": text.encode() for file, text in sources.items()},
-        **_binary(name, sources, units),
+        **binaries,
     }
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
@@ -44,7 +42,9 @@ def export(model: ne.Model, name: str) -> dict[str, bytes]:
             entry = zipfile.ZipInfo(file)  # Without today's date, one model always gives the same bytes.
             entry.external_attr = 0o100644 << 16
             archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
-    return {f"{name}.fmu": packed.getvalue()}
+    systems = ", ".join(file.split("/")[1] for file in binaries) or "none"
+    more = "" if compilers.has_zig() else f" {compilers.INSTALL} for those of Windows, Linux and macOS."
+    return {f"{name}.fmu": packed.getvalue()}, [f"Binaries: {systems}.{more}"]
 
 
 def _description(model: ne.Model, name: str, guid: str, starts: list[float], files: list[str]) -> bytes:
@@ -61,7 +61,7 @@ def _description(model: ne.Model, name: str, guid: str, starts: list[float], fil
     units = {column: _text(model.units[column]) for column in columns if model.units.get(column)}
     if units:
         SubElement(root, "UnitDefinitions").extend(Element("Unit", name=unit) for unit in sorted(set(units.values())))
-    SubElement(SubElement(root, "LogCategories"), "Category", name="logStatusError")
+    SubElement(root, "LogCategories").extend(Element("Category", name=f"logStatus{of}") for of in ("Warning", "Error"))
     if period := float(model.sample_time or 0):
         SubElement(root, "DefaultExperiment", startTime="0", stopTime=repr(100 * period), stepSize=repr(period))
     else:
@@ -93,26 +93,23 @@ def _text(name: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in name)
 
 
-def _binary(name: str, sources: dict[str, str], units: list[str]) -> dict[str, bytes]:
-    compiler = shlex.split(os.environ.get("CC", "")) or [next(filter(shutil.which, ("cc", "gcc", "clang")), "cc")]
-    if sys.platform not in _PLATFORMS or not shutil.which(compiler[0]):
-        warnings.warn(
-            f"No C compiler {compiler[0]!r} was found for this platform, so the FMU holds its sources and no binary. "
-            "Install gcc or clang, or name one in CC; or let the importing tool compile it.",
-            ne.NeuroevoWarning,
-            stacklevel=4,
-        )
-        return {}
-    system, suffix = _PLATFORMS[sys.platform]
-    library = f"{name}.{suffix}"
-    with tempfile.TemporaryDirectory() as folder:
-        for file, text in sources.items():
-            Path(folder, file).write_text(text, "utf-8")
-        # Hidden names keep two units that are loaded into one program from calling each other's code.
-        flags = ["-std=c99", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-o", library, *units, "-lm"]
-        done = subprocess.run([*compiler, *flags], cwd=folder, capture_output=True, text=True, errors="replace")
-        if done.returncode:
-            raise ne.InputError(
-                f"{compiler[0]} could not build the FMU: {done.stderr[-500:].strip()} Set CC to a gcc or clang."
-            )
-        return {f"binaries/{system}{64 if sys.maxsize > 2**32 else 32}/{library}": Path(folder, library).read_bytes()}
+def _libraries(name: str, sources: dict[str, str]) -> list[bytes]:
+    sources = sources | {"fmi2Functions.h": c_source.filled("fmi2Functions.h.in", name)}
+    try:
+        return compilers.for_every_system(name, sources) if compilers.has_zig() else [compilers.native(name, sources)]
+    except compilers.NoCompiler as error:
+        message = f"The FMU holds its sources and no binary, so the importing tool must compile it. {error}"
+        warnings.warn(message, ne.NeuroevoWarning, stacklevel=4)
+        return []
+
+
+def _place(name: str, library: bytes) -> str:
+    """Where in the unit a library belongs. Its own header tells, as CC may build for another machine than this."""
+    if library.startswith(b"\x7fELF"):
+        (machine,) = struct.unpack_from("<H", library, 18)
+        return f"binaries/{_LINUX.get(machine, f'machine{machine}-linux')}/{name}.so"
+    if library.startswith(b"MZ"):
+        (header,) = struct.unpack_from("<I", library, 60)
+        (machine,) = struct.unpack_from("<H", library, header + 4)
+        return f"binaries/{_WINDOWS.get(machine, f'machine{machine}-windows')}/{name}.dll"
+    return f"binaries/darwin64/{name}.dylib"  # Importers look there on either of Apple's processors.
