@@ -2,6 +2,8 @@ from . import filtering as filtering
 from . import testing as testing
 from .analysis.metrics import Scores as Scores
 from .analysis.statistics import rank_tests as rank_tests
+from .checking.api import Check as Check
+from .checking.api import check as check
 from .comparison.api import compare as compare
 from .comparison.results import Comparison as Comparison
 from .data.dataset import Dataset as Dataset

@@ -89,11 +89,18 @@ def _whole(data: Dataset, runs: Runs, output: int) -> Figures:
     x, label, spans = _timeline(data, [run.segment for run in every])
     run = np.array([_apart(parts) for parts in zip(*(each.of(output) for each in every), strict=True)])
     name = data.outputs[output]
-    both = replace(_comparison(f"{name}: all rows", _named(data, name), label, x, run), spans=spans)
+    both, errors = comparison(name, _named(data, name), label, x, run, spans)
+    return {("simulation", name): both, ("error", name): errors}
+
+
+def comparison(
+    name: str, y_label: str, label: str, x: Array, run: Array, spans: tuple[Span, ...]
+) -> tuple[Figure, Figure]:
+    """An output's measured and simulated values, and their difference. `run` (3, rows) has those and the margin."""
+    both = replace(_comparison(f"{name}: all rows", y_label, label, x, run), spans=spans)
     error = Series("", x, run[0] - run[1], INK, "dots" if _sparse(run[0]) else "thin")
     series = Series(f"{LEVEL:.0%} band", x, -run[2], BLUE, "band", run[2]), error
-    errors = Figure(f"{name}: measured minus simulated", label, "error", series, spans, size=_STRIP)
-    return {("simulation", name): both, ("error", name): errors}
+    return both, Figure(f"{name}: measured minus simulated", label, "error", series, spans, size=_STRIP)
 
 
 def close_up(data: Dataset, runs: Runs, arx: Arx) -> Figure:

@@ -2,7 +2,7 @@
 
 import click
 
-from neuroevo.cli import compare, dashboard, datasets, export, filter, identify, inspect, plugins, simulate, tune
+from neuroevo.cli import check, compare, dashboard, datasets, export, filter, identify, inspect, plugins, simulate, tune
 from neuroevo.cli.terminal import Program
 
 main = Program(
@@ -13,6 +13,7 @@ main = Program(
         compare.command,
         simulate.command,
         tune.command,
+        check.command,
         filter.command,
         export.command,
         dashboard.command,

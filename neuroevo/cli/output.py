@@ -15,12 +15,12 @@ ORIGIN = ".origin"
 DIGITS = 16
 
 
-def check_writable(path: Path, sources: Iterable[str | Path] = ()) -> None:
+def check_writable(path: Path, sources: Iterable[str | Path] = (), option: str = "--out") -> None:
     """Refuse, before any work and without a trace, a file that cannot be written or is one of `sources`."""
     if any(os.path.exists(path) and os.path.exists(each) and path.samefile(each) for each in sources):
-        raise InputError(f"Writing {path} would overwrite an input. Choose another --out.")
+        raise InputError(f"Writing {path} would overwrite an input. Choose another {option}.")
     if os.path.exists(path) and not path.is_file():
-        raise InputError(f"{path} exists and is not a file. Choose another --out.")
+        raise InputError(f"{path} exists and is not a file. Choose another {option}.")
     try:
         target = Path(os.path.realpath(path))
         folder = next(parent for parent in target.parents if parent.exists())
@@ -29,7 +29,7 @@ def check_writable(path: Path, sources: Iterable[str | Path] = ()) -> None:
         probe.touch(exist_ok=False)
         probe.unlink()
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from None
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another {option}.") from None
 
 
 @contextlib.contextmanager

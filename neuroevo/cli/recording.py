@@ -13,6 +13,13 @@ from neuroevo.cli.options import file_options, given, time_option, together
 from neuroevo.cli.output import check_writable
 from neuroevo.cli.terminal import say_notes
 
+column_option = click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="NAME=COL",
+    help="The file's column for an input or output that the model calls NAME; repeatable.",
+)
 recording_options = together(
     click.argument("model_file", metavar="MODEL"),
     click.argument("files", metavar="FILE...", nargs=-1, required=True),
@@ -24,16 +31,15 @@ recording_options = together(
         metavar="ROWS",
         help="Let the measured outputs of this many first rows set the state. By default it starts at rest.",
     ),
-    click.option(
-        "--column",
-        "columns",
-        multiple=True,
-        metavar="NAME=COL",
-        help="The file's column for an input or output that the model calls NAME; repeatable.",
-    ),
+    column_option,
     time_option,
     file_options,
 )
+
+
+def renamings(texts: tuple[str, ...], model: "ne.Model") -> dict[str, str]:
+    """The values of `column_option`: the file's column by the model's name."""
+    return dict(_renaming(text, (*model.inputs, *model.outputs)) for text in texts)
 
 
 def _renaming(text: str, names: tuple[str, ...]) -> tuple[str, str]:
@@ -67,7 +73,7 @@ class Job:
             check_writable(out, (model_file, *files))
         self.model = model = ne.load_model(model_file)
         self.out, self.history, self.source = out, history, " and ".join(files)
-        renamed = dict(_renaming(text, (*model.inputs, *model.outputs)) for text in columns)
+        renamed = renamings(columns, model)
         outputs = model.outputs if history or measured or renamed.keys() - model.inputs else ()
         # A file may lack an input that was dropped as constant, as it may an output, so it is read as one.
         log = ne.read_records(files, model, (*outputs, *model.constants), columns=renamed, **given(options))

@@ -17,6 +17,7 @@ from neuroevo.analysis.metrics import Scores, score
 from neuroevo.analysis.runs import FreeRun, free_runs, judged_split
 from neuroevo.analysis.studies import trial_values
 from neuroevo.arrays import Array
+from neuroevo.checking.usual import with_usual_errors
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.names import Names, as_names, match_columns
 from neuroevo.estimation.paths import ProcessForm
@@ -52,7 +53,7 @@ class Result:
     @functools.cached_property
     def model(self) -> Model:
         """The simulator, with its verdicts."""
-        return replace(self._model, verdicts=self.verdicts, process=self.process)
+        return with_usual_errors(replace(self._model, verdicts=self.verdicts, process=self.process), self.data.records)
 
     @functools.cached_property
     def process(self) -> dict[tuple[str, str], ProcessNumbers]:
@@ -92,7 +93,8 @@ class Result:
     @functools.cached_property
     def linear_model(self) -> Model:
         """Those baselines as one small model: the linear one that a verdict may advise."""
-        return baseline.as_model(list(self.baselines.values()), self.data, self._model)
+        model = baseline.as_model(list(self.baselines.values()), self.data, self._model)
+        return with_usual_errors(model, self.data.records)
 
     @functools.cached_property
     def verdicts(self) -> dict[str, Verdict]:

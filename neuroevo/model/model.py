@@ -52,6 +52,8 @@ class Model:
     """(outputs,): the root mean square of `spread` on the training rows. By default, zero."""
     load_rate: Array = field(default_factory=lambda: np.empty(0))
     """(outputs,): how fast `predict` and `observe` follow an unmeasured load. By default, they do not."""
+    usual_errors: Array = field(default_factory=lambda: np.empty((0, 0)), kw_only=True)
+    """(3, outputs): the RMSE that `check` finds on the model's own log, its misfit and its slow part. Or empty."""
     process: Mapping[tuple[str, str], ProcessNumbers] = field(default_factory=dict, kw_only=True)
     """Each pair's gain, time constant and dead time, by the output and then the input."""
     constants: Mapping[str, float] = field(default_factory=dict)
@@ -85,6 +87,8 @@ class Model:
             object.__setattr__(self, name, np.array(getattr(self, name), float, order="C"))
             if getattr(self, name).shape != shape:
                 raise ValueError(f"{name} has shape {getattr(self, name).shape}, not {shape}")
+        if np.size(self.usual_errors) and np.shape(self.usual_errors) != (3, outputs):
+            raise ValueError(f"usual_errors has shape {np.shape(self.usual_errors)}, not {(3, outputs)}")
         for scaling, count in ((self.input_scaling, inputs), (self.output_scaling, outputs)):
             if not np.shape(scaling.offset) == np.shape(scaling.span) == (count,) or not np.all(scaling.span):
                 raise ValueError("a scaling needs an offset and a span other than zero for each column")

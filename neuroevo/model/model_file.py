@@ -59,6 +59,7 @@ def save(model: "Model", path: str | os.PathLike[str]) -> None:
         "neuroevo_model_format": np.array(FORMAT),
         "details": np.array(json.dumps(details, default=_jsonable)),
         **{name: getattr(model, name) for name in _ARRAYS},
+        "usual_errors": model.usual_errors,
         **{name: np.array([getattr(model, name).offset, getattr(model, name).span]) for name in _SCALINGS},
         **storing.to_arrays(model.members),
     }
@@ -125,6 +126,7 @@ def _fields(stored: State) -> dict[str, Any]:
     return {
         "members": members,
         **{name: arrays[name] for name in _ARRAYS},
+        "usual_errors": arrays.get("usual_errors", np.empty((0, 0))),
         **{name: Scaling(*arrays[name]) for name in _SCALINGS},
         **{name: tuple(v) if isinstance(v := details[name], list) else v for name in _DETAILS},
     }
