@@ -4,6 +4,7 @@ from .analysis.metrics import Scores as Scores
 from .analysis.statistics import rank_tests as rank_tests
 from .checking.api import Check as Check
 from .checking.api import check as check
+from .checking.finding import Finding as Finding
 from .comparison.api import compare as compare
 from .comparison.results import Comparison as Comparison
 from .data.dataset import Dataset as Dataset

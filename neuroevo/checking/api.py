@@ -16,6 +16,7 @@ from neuroevo.analysis.runs import LEVEL
 from neuroevo.analysis.tables import with_offsets
 from neuroevo.arrays import Array
 from neuroevo.checking.finding import Clock, Finding, finding
+from neuroevo.checking.parts import FEWEST_ROWS
 from neuroevo.checking.replay import Replay
 from neuroevo.data.bad_readings import without_bad_readings
 from neuroevo.data.reading import Recording, read_records
@@ -28,6 +29,7 @@ from neuroevo.model.columns import constant_columns
 from neuroevo.model.model import Model
 
 _DRAWN, _MOST_SPANS = 5, 200
+_JITTER = 0.1  # of the sample time
 _STRIP = (1056, 170)
 
 
@@ -61,16 +63,16 @@ class Check:
     def figures(self) -> dict[tuple[str, str], Figure]:
         """By keys such as ("error", "level"): of the first five outputs, with any that do not fit first, and inputs."""
         replay, model = self._replay, self._replay.model
-        x = np.arange(len(replay.u)) * (model.sample_time or 1.0)
+        x: Array = np.arange(len(replay.u), dtype=float) * (model.sample_time or 1.0)
         unit, seconds = ("h", 3600) if x[-1] > 5 * 3600 else ("s", 1)
         x, label = (x / seconds, f"time from the log's start ({unit})") if model.sample_time else (x, "row")
         if replay.records[1:]:
             label += f", {len(replay.records):,} stretches end to end"
-        outside = runs_of(replay.outside.any(axis=1))[:_MOST_SPANS]
+        outside = runs_of(np.asarray(replay.outside.any(axis=1)))[:_MOST_SPANS]
         beyond = tuple(Span("outside the valid range", x[start], x[stop - 1], "#fdf6e0") for start, stop in outside)
         margins = half_width(model.residual_quantiles, model.usual_spread, model.usual_spread, LEVEL)
 
-        drawn = {}
+        drawn: dict[tuple[str, str], Figure] = {}
         for name, found in sorted(self.outputs.items(), key=lambda pair: pair[1].fits is not False)[:_DRAWN]:
             i = model.outputs.index(name)
             failing = (Span("does not fit", x[found.span[0]], x[found.span[1] - 1], "#fdeaea"),) if found.span else ()
@@ -117,11 +119,8 @@ def check(model: Model, log: Any, keep_readings: bool = False, **options: Any) -
         )
     strange = np.abs(constants - list(model.constants.values())) > 1e-9 * np.abs(list(model.constants.values()))
     with threadpool_limits(1):
-        left_out: list[str] = []
-        if not keep_readings:
-            lengths = [len(record.u) for record in records]
-            records, left_out = without_bad_readings(records, lengths, model.inputs, model.outputs)  # type: ignore[assignment]
-        replay, clock = Replay(model, records, strange), _clock(recording)
+        screened, left_out = (records, []) if keep_readings else _screened(model, records)
+        replay, clock = Replay(model, screened, strange), _clock(recording)
         found = [finding(replay, i, clock, (*model.inputs, *model.constants)) for i in range(outputs)]
     doubted = [f"It was never endorsed. {doubt}" for doubt in model.doubts]
     notes = tuple(note for note in recording.notes if note not in recording.doubts)
@@ -129,11 +128,20 @@ def check(model: Model, log: Any, keep_readings: bool = False, **options: Any) -
     return Check(dict(zip(model.outputs, found, strict=True)), cautions, notes, replay, source)
 
 
+def _screened(model: Model, records: Sequence[Record]) -> tuple[Sequence[Record], list[str]]:
+    """Without bad readings, and the notes on those. A sensor that is still frozen at the end is a fault to report."""
+    screened, notes = without_bad_readings(records, [len(each.u) for each in records], model.inputs, model.outputs)
+    for measured, kept in zip(records[-1].observed.T, screened[-1].observed.T, strict=True):
+        if measured.any() and not kept[measured][-FEWEST_ROWS:].any():
+            return records, []
+    return screened, notes
+
+
 def _read(model: Model, log: Any, options: dict[str, Any]) -> tuple[Recording, Array, str]:
     """The records, (rows, constants) the inputs that the model left out, with NaN where absent, and the log's name."""
     outputs, names = len(model.outputs), list(model.constants)
     files = log if isinstance(log, list | tuple) else [log]
-    if all(isinstance(file, str | os.PathLike) for file in files):
+    if files and all(isinstance(file, str | os.PathLike) for file in files):
         # A file may lack an input that was dropped as constant, as it may an output, so it is read as one.
         read = read_records(files, model, (*model.outputs, *names), **options)
         records = tuple(Record(each.u, each.y[:, :outputs]) for each in read.records)
@@ -145,13 +153,22 @@ def _read(model: Model, log: Any, options: dict[str, Any]) -> tuple[Recording, A
     pair = (log, log) if hasattr(log, "columns") else log
     if not isinstance(pair, Sequence) or len(pair) != 2:
         raise InputError(f"log is a {type(log).__name__}. Give a file's path, a DataFrame, or a pair (u, y).")
-    u, y = model.measured(*pair, "log")
+    u, y = model.measured(pair[0], pair[1], "log")
+    if not len(u):
+        raise InputError("The log has no rows.")
     given = constant_columns(pair[0], names, model.dropped, len(model.inputs))
     constants = np.array([np.ravel(given.get(name, np.full(len(u), np.nan))) for name in names]).reshape(-1, len(u)).T
-    index = getattr(pair[0], "index", None)
-    stamps, time = (index.values, "time") if hasattr(index, "tz") else (np.arange(len(u)), None)
-    offsets = (index.tz_localize(None).values - stamps,) if getattr(index, "tz", None) else None  # type: ignore[union-attr]
-    return Recording((Record(u, y),), (stamps,), time, (), offsets), constants, "The log"
+    index: Any = getattr(pair[0], "index", None)
+    if not hasattr(index, "tz"):
+        return Recording((Record(u, y),), (np.arange(len(u)),), None, ()), constants, "The log"
+    steps = np.diff(index.values) / np.timedelta64(1, "s")
+    if model.sample_time and not np.allclose(steps, model.sample_time, rtol=_JITTER, atol=0):
+        raise InputError(
+            f"The log's index does not advance by the model's {model.sample_time:g} s in every row. "
+            "Save it as a file and give the path, so that it is resampled and cut at its gaps."
+        )
+    offsets = (index.tz_localize(None).values - index.values,) if index.tz else None
+    return Recording((Record(u, y),), (index.values,), "time", (), offsets), constants, "The log"
 
 
 def _clock(recording: Recording) -> Clock:
@@ -168,8 +185,8 @@ def _clock(recording: Recording) -> Clock:
     def words(row: int) -> str:
         at = stamp(row)
         if isinstance(at, str):
-            return f"from {at}"
-        return f"from {recording.time} = {at:.10g}" if recording.time else f"from row {at:,}"
+            return at
+        return f"{recording.time} = {at:.12g}" if recording.time else f"row {at:,}"
 
     return Clock(stamp, words)
 

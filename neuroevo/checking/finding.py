@@ -24,6 +24,8 @@ _SHIFT, _SHIFT_MISFITS = 2.0, 3.0  # A shift must exceed this many usual errors 
 _WANDERS = 4.0  # and unless it is a jump, this many times the usual wander.
 _LARGER = 2.5  # usual errors
 _NINETY = 1.645  # standard errors
+_WORTH_NAMING = 0.25  # of all that a change adds
+_GONE = 0.15  # of the model's gain
 _SUDDEN_ROWS = 3
 _NEXT_TEST = "`neuroevo design` plans a test."
 
@@ -61,7 +63,7 @@ class Finding:
 
 
 class Clock(NamedTuple):
-    """A row's stamp, and its place in words."""
+    """A row's stamp, and the same in words."""
 
     stamp: Callable[[int], Any]
     words: Callable[[int], str]
@@ -80,16 +82,17 @@ def finding(replay: Replay, output: int, clock: Clock, names: Sequence[str]) -> 
     error = _root_mean_square(every[beyond])
     which = listed(name for name, marked in zip(names, replay.outside.T, strict=True) if marked.any())
     first = int(replay.outside.any(axis=1).argmax())
-    there = f"The valid range of {which} is first left {clock.words(first).replace('from', 'at', 1)}."
+    there = f"The valid range of {which} is first left at {clock.words(first)}."
     sizes = f"{number(error)} in those {len(beyond):,} rows, where {number(found.usual_error)} is usual"
     if error <= (case.least_shift if case else _LARGER * found.usual_error):
         return replace(found, reason=f"{found.reason} {there} The model extrapolates well: its error is {sizes}.")
-    within = "Within the range it still fits." if found.fits else "Too little lies within the range to check the plant."
+    within = "Within the range it still fits." if found.fits else "The other rows cannot tell whether the plant has."
     return replace(
         found,
         grade="outside",
         headline="Does not fit outside its valid range",
-        reason=f"{there} The error is {sizes}. That is no sign of a changed plant. {within} To use the model there, "
+        reason=f"{there} The error is {sizes}. That does not show that the plant has changed. {within} "
+        f"To use the model there, "
         f"identify it on a log that covers those inputs. {_NEXT_TEST}",
         since=clock.stamp(first),
         error=error,
@@ -97,7 +100,10 @@ def finding(replay: Replay, output: int, clock: Clock, names: Sequence[str]) -> 
 
 
 def _too_short(rows: int, usual_error: float) -> Finding:
-    reason = f"Only {rows} measured rows can be judged, and a check needs {FEWEST_ROWS}. Give a longer log."
+    reason = (
+        f"A check needs {FEWEST_ROWS} measured rows within the valid range, after the run has settled, and this log "
+        f"has {rows}."
+    )
     return Finding("unknown", "Cannot tell", reason, rows=rows, usual_error=usual_error)
 
 
@@ -123,7 +129,7 @@ class _Case:
         failing = [part for part, *faults in zip(self.parts, changed, shifted, strict=True) if any(faults)]
         if any(changed):
             last = [part for part, fault in zip(self.parts, changed, strict=True) if fault][-1]
-            return self._alarm("changed", "The plant has changed", self._change(last), failing, last)
+            return self._alarm("changed", *self._change(last), failing, last)
         if failing:
             return self._alarm("shifted", *self._shift(failing), failing, failing[-1])
         for part in self.parts:
@@ -148,9 +154,9 @@ class _Case:
     def _alarm(self, grade: Grade, headline: str, reason: str, failing: list[Part], last: Part) -> Finding:
         start, stop, rows = failing[0].start, failing[-1].stop, self.errors.rows
         first, end = int(rows[start]) if start else 0, int(rows[stop]) if stop < len(rows) else self.all_rows
-        when = self.clock.words(first) if start else "from the start of this log"
+        when = f"from {self.clock.words(first) if start else 'the start of this log'}"
         if stop < len(rows):
-            when += f" {self.clock.words(end).replace('from', 'until', 1)}"
+            when += f" until {self.clock.words(end)}"
         error = _root_mean_square(self.errors.values[start:stop])
         until = self.clock.stamp(end) if stop < len(rows) else None
         reason = f"{self._against_usual(error)} {reason}"
@@ -167,13 +173,16 @@ class _Case:
         figures = len(self.errors.values), error, self.usual.error, whole.level, gains
         if not self._tells(whole):
             reason = (
-                f"{self._against_usual(error)} But the inputs move {self.name!r} too little, beside its noise and "
-                f"load, to show whether its response has changed. Step them, or in a loop the set point. {_NEXT_TEST}"
+                f"{self._against_usual(error)} But the inputs move {self.name!r} too little, beside its usual "
+                f"error, to show whether its response has changed. Step them, or in a loop the set point. {_NEXT_TEST}"
             )
             return Finding("unknown", "Cannot tell", reason, None, None, *figures)
         remarks = [self._against_usual(error)]
-        least = (self.least_change + SURE * whole.strength_deviation * whole.movement) / whole.movement
-        remarks.append(f"A change of gain by {max(least, 0.01):.0%} would have shown.")
+        least = self.least_change / whole.movement + SURE * whole.strength_deviation
+        if least > TOLERANCE:
+            remarks.append(f"Beside errors of that size, a change of gain by less than {least:.0%} would not show.")
+        else:
+            remarks.append(f"A change of gain by {least:.0%} would have shown.")
         if open_ := [name for name in self.model.inputs if name not in gains and gains]:
             remarks.append(f"This log does not show the separate effect of {listed(open_)}.")
         if error > _SHIFT * self.usual.error:
@@ -182,44 +191,51 @@ class _Case:
 
     def _tells(self, part: Part) -> bool:
         """Whether a change of the response would have shown."""
-        return SURE * part.strength_deviation < TOLERANCE and self.least_change < part.movement
+        hidden = SURE * part.strength_deviation
+        return hidden < TOLERANCE and self.least_change < (1 - hidden) * part.movement
 
     def _gains(self, part: Part) -> dict[str, Estimate]:
         gains = {}
-        sizes = np.sqrt(part.gram.diagonal()) + 1e-300
+        sizes = np.sqrt(part.gram.diagonal()) + 1e-100
         for i, column in enumerate(self.errors.inputs):
             ratio = 1 + float(part.weights[i])
-            margin = _NINETY * math.hypot(part.deviations[i], self.usual.misfit / sizes[i])
+            margin = _NINETY * math.sqrt(abs(part.covariance[i, i]) + (self.usual.misfit / sizes[i]) ** 2)
             if margin < 2 * TOLERANCE * max(abs(ratio), 1):
                 gains[self.model.inputs[column]] = Estimate(ratio, ratio - margin, ratio + margin)
         return gains
 
-    def _change(self, part: Part) -> str:
-        found = list(self._changes(part)) or ["The response differs from the model's."]
-        return f"{' '.join(found)} Identify the model again, on rows after the change."
+    def _change(self, part: Part) -> tuple[str, str]:
+        """The headline and the reason."""
+        gains = self._gains(part)
+        if len(gains) == len(self.errors.inputs) and all(abs(gain.value) < _GONE for gain in gains.values()):
+            return (
+                "It does not answer the inputs",
+                "Look for a frozen sensor or a stuck actuator, or check the columns.",
+            )
+        found = " ".join(self._changes(part)) or "The response differs from the model's."
+        verdict = self.model.verdicts.get(self.name)
+        if verdict and not verdict.endorses:
+            remedy = "The model's own log left its response open, so the plant may be as it was. Identify it again."
+            return "The response is not the model's", f"{found} {remedy}"
+        return "The plant has changed", f"{found} Identify the model again, on rows after the change."
 
     def _changes(self, part: Part) -> Iterator[str]:
-        gains = {name: gain for name, gain in self._gains(part).items() if not gain.low <= 1 <= gain.high}
+        least = max(self.least_change / 2, _WORTH_NAMING * part.effect())
+        large = [self.model.inputs[c] for i, c in enumerate(self.errors.inputs) if part.size(slice(i, i + 1)) > least]
+        gains = {name: each for name, each in self._gains(part).items() if name in large}
         for name, gain in gains.items():
             yield f"The gain from {name!r} is {gain.value:.2f} ({gain.low:.2f} to {gain.high:.2f}) times the model's."
         if len(gains) == len(self.model.inputs) and np.ptp([gain.value for gain in gains.values()]) < 0.05:
             yield "A sensor whose span has changed would look the same."
-        if self._size(part, part.delays) > self.least_change / 2:
+        if part.size(part.delays) > least:
             later = part.weights[part.delays].sum()
             yield f"The response is {'slower' if later > 0 else 'faster'} than the model's."
-        if self._size(part, part.curve) > self.least_change / 2:
+        if part.size(part.curve) > least:
             yield "Its gain varies with the level in another way."
-
-    @staticmethod
-    def _size(part: Part, kind: slice) -> float:
-        """What one kind of change adds to the error, if it is sure."""
-        weights = part.weights[kind]
-        sure = weights @ part.matrix[kind, kind] @ weights > (SURE + 1) ** 2 * part.noise.variance
-        return float(np.sqrt(weights @ part.gram[kind, kind] @ weights)) if sure else 0.0
 
     def _shift(self, failing: list[Part]) -> tuple[str, str]:
         """The headline and the reason."""
-        first, last = failing[0], failing[-1]
+        last = failing[-1]
         reads = f"{self.name!r} reads {number(abs(last.level))}{self.unit} {'above' if last.level > 0 else 'below'}"
         response = "The response to the inputs is as before."
         if not any(map(self._tells, failing)):
@@ -228,7 +244,7 @@ class _Case:
             cause = "A drifting sensor does that, and so does a slow load."
             return "The level drifts", f"Near the end, {reads} the model. {response} {cause}"
         cause = "Check the sensor's zero. A new, steady load would look the same."
-        if self._sudden(first):
+        if self._sudden(failing[0], last.level):
             cause = "It jumped faster than the plant can move, so check the sensor."
         return "The sensor or a load has shifted", f"{reads} the model. {response} {cause}"
 
@@ -237,13 +253,13 @@ class _Case:
         steps = np.diff([block.mean() for block in np.array_split(values, 5)])
         return bool(abs(steps.sum()) > self.least_shift / 2 and np.all(steps * steps.sum() > 0.05 * steps.sum() ** 2))
 
-    def _sudden(self, part: Part) -> bool:
+    def _sudden(self, part: Part, level: float) -> bool:
         if part.start < _SUDDEN_ROWS or self.errors.rise < 3 * _SUDDEN_ROWS:
             return False
         near = slice(part.start - _SUDDEN_ROWS, part.start + _SUDDEN_ROWS)
         before, after = self.errors.values[near].reshape(2, -1).mean(axis=1)
         unbroken = np.ptp(self.errors.rows[near]) < 4 * _SUDDEN_ROWS and not np.ptp(self.errors.records[near])
-        return bool(unbroken and (after - before) / part.level > 0.7)
+        return bool(unbroken and (after - before) / level > 0.7)
 
     def _disturbed_from(self, part: Part) -> int | None:
         """Where the rest of the part is too large on the whole, by Page's cumulative sum."""

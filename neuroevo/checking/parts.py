@@ -34,12 +34,12 @@ class Part:
         self.settled = slice(start + min(unsettled, (stop - start) // 3), stop)
         self.level = float(errors.values[self.settled].mean())
         self.gains = slice(errors.gains.shape[1])
-        self.delays, self.curve = slice(self.gains.stop, -2), slice(-2, -1)
+        self.delays, self.curve = slice(self.gains.stop, -3), slice(-3, -1)
 
         chosen = _sample(self.settled)
         self._mean = errors.driven[chosen].mean()
         moved = errors.driven[chosen] - self._mean
-        self._skew = moved @ moved**2 / (moved @ moved + 1e-300)
+        self._slopes = moved @ _powers(moved) / (moved @ moved + 1e-300)  # A curve must leave the mean gain as it is.
         columns, values = self.columns(chosen), errors.values[chosen]
         self._means = columns.mean(axis=0)
         columns, values = columns - self._means, values - values.mean()
@@ -47,12 +47,18 @@ class Part:
         self.gram = columns.T @ columns / len(chosen)
         self._spread = float(values.std())
 
-        noise = NoiseModel(values, starts(errors, chosen), floor=finest**2)
-        self.weights, self.noise, self.matrix = regress(columns, values, noise)
+        # From no change, the noise model may take a change for a load. Least squares is a bad start under feedback.
+        fits = []
+        for first in (np.zeros(len(self.gram)), solve(columns.T @ columns, columns.T @ values)):
+            left = values - columns @ first
+            more, noise, matrix = regress(columns, left, NoiseModel(left, starts(errors, chosen), floor=finest**2))
+            fits.append((first + more, noise, matrix))
+        self.weights, self.noise, self.matrix = min(fits, key=lambda fit: fit[1].deviance + fit[1].price)
 
     def columns(self, rows: np.ndarray | slice) -> Array:
         moved = self.errors.driven[rows] - self._mean
-        curve, trend = moved * (moved - self._skew), self.errors.rows[rows] / self.errors.rows[-1]
+        curve = _powers(moved) - np.outer(moved, self._slopes)
+        trend = self.errors.rows[rows] / self.errors.rows[-1]
         return np.column_stack([self.errors.gains[rows], self.errors.delays[rows], curve, trend])
 
     @cached_property
@@ -69,9 +75,15 @@ class Part:
         return max((float(half.mean()) for half in np.array_split(self.unexplained, 2)), key=abs)
 
     @cached_property
-    def deviations(self) -> Array:
-        """The weights' standard errors."""
-        return np.sqrt(self.noise.variance * np.abs(solve(self.matrix, np.eye(len(self.matrix))).diagonal()))
+    def covariance(self) -> Array:
+        """Of the weights."""
+        return self.noise.variance * solve(self.matrix, np.eye(len(self.matrix)))
+
+    def size(self, kind: slice) -> float:
+        """The root mean square of what the weights of one kind add to the error, or zero if that may be chance."""
+        weights = self.weights[kind]
+        sure = weights @ solve(self.covariance[kind, kind], weights) > SURE**2
+        return float(np.sqrt(abs(weights @ self.gram[kind, kind] @ weights))) if sure else 0.0
 
     @property
     def strength_deviation(self) -> float:
@@ -110,6 +122,10 @@ def jump(part: Part, row: int) -> float:
     return float(np.sign(size + more) * max(abs(size + more) - SURE * deviation, 0))
 
 
+def _powers(values: Array) -> Array:
+    return np.column_stack([values * values, values * values * values])
+
+
 def _sample(rows: slice) -> np.ndarray:
     if rows.stop - rows.start <= _CHUNKS * _CHUNK:
         return np.arange(rows.start, rows.stop)
@@ -137,7 +153,8 @@ def parts_of(whole: Part, of_level: float, of_jump: float, of_response: float) -
     shortest = 2 + max(2 * FEWEST_ROWS, _SHORTEST * errors.rise) // edges[1]  # Each end may yet move by a block.
     plain, white = (_Splitter(each, edges, shortest) for each in (table, noise.whitened(table)))
 
-    cuts, waiting = [], [(0, len(edges) - 1)]
+    cuts: list[int] = []
+    waiting = [(0, len(edges) - 1)]
     while waiting and len(cuts) < _MOST_PARTS - 1:
         first, last = waiting.pop(0)
         if last - first < 2 * shortest:

@@ -25,7 +25,7 @@ _MOST_GAINS = 8  # Weaker inputs share one.
 _LAGS = np.array([0.25, 1.0])  # rise times
 _EARLY = 0.2  # The share of the inputs' movement, of which the warm-up may take about half.
 _SHIFTS = np.array([0.0, 0.1, 0.25, 0.5])  # settling times
-_LARGEST = 1e30
+_LARGEST = 1e20  # A run that diverges must leave its sixth power finite.
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,10 @@ class Replay:
     ahead, as `Model.predict` does.
     """
 
-    def __init__(self, model: Model, records: Sequence[Record], strange: Array | None = None) -> None:
+    def __init__(self, model: Model, records: Sequence[Record], strange: np.ndarray | None = None) -> None:
         """`strange` (rows, any) marks the rows in which further inputs are not where the model knows them."""
         self.model, self.records, self.pace = model, records, pace_of(model)
-        self.lengths = np.array([len(record.u) for record in records])
-        self.firsts = np.cumsum(self.lengths) - self.lengths
+        self.firsts = np.cumsum([0, *(len(record.u) for record in records[:-1])])
         self.u, self.measured = np.vstack([each.u for each in records]), np.vstack([each.y for each in records])
         low, high = model.input_range
         excess = np.maximum(low - self.u, self.u - high) / (high - low + 1e-300)

@@ -55,8 +55,9 @@ def _measured(errors: Errors) -> Usual:
     rows, error = len(errors.values), _root_mean_square(errors.values)
     blocks = int(np.clip(rows // max(2 * FEWEST_ROWS, _RISES * errors.rise), 1, _BLOCKS))
     bounds = itertools.pairwise(np.linspace(0, rows, blocks + 1).astype(int).tolist())
-    effects = [Part(errors, start, stop, finest(error, errors)).effect() for start, stop in bounds]
-    return Usual(error, _root_mean_square(np.array(effects)), _wander(errors.values))
+    effects = [Part(errors, start, stop, finest(error, errors)).effect(1.0) for start, stop in bounds]
+    overall = Part(errors, 0, rows, finest(error, errors)).effect()
+    return Usual(error, max(overall, _root_mean_square(np.array(effects))), _wander(errors.values))
 
 
 def finest(error: float, errors: Errors) -> float:

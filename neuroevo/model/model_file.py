@@ -59,7 +59,7 @@ def save(model: "Model", path: str | os.PathLike[str]) -> None:
         "neuroevo_model_format": np.array(FORMAT),
         "details": np.array(json.dumps(details, default=_jsonable)),
         **{name: getattr(model, name) for name in _ARRAYS},
-        "usual_errors": model.usual_errors,
+        **({"usual_errors": model.usual_errors} if np.size(model.usual_errors) else {}),
         **{name: np.array([getattr(model, name).offset, getattr(model, name).span]) for name in _SCALINGS},
         **storing.to_arrays(model.members),
     }
@@ -118,7 +118,7 @@ def _fields(stored: State) -> dict[str, Any]:
         raise ValueError("its constants are not its dropped inputs")
     details["verdicts"] = {name: Verdict.from_dict(each) for name, each in details["verdicts"].items()}
     arrays = {name: _checked(name, values) for name, values in stored.items()}
-    if not all(arrays[name].size for name in _ARRAYS):
+    if not all(arrays[name].size for name in arrays.keys() & {*_ARRAYS, "usual_errors"}):
         raise ValueError("one of its arrays is empty")
     members = storing.from_arrays(arrays)
     if not all(np.all([m.clamp[0] <= m.clamp[1], m.clamp[0] < np.inf, m.clamp[1] > -np.inf]) for m in members):
