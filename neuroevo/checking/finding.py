@@ -135,8 +135,8 @@ class _Case:
         for part in self.parts:
             if (start := self._disturbed_from(part)) is not None:
                 reason = (
-                    "No input explains that. Look for a noisy or failing sensor, a new disturbance, or inputs that "
-                    "move in a way that the model's own log never showed."
+                    "No simple change of the response explains that. Look for a noisy or failing sensor, a new "
+                    "disturbance, or inputs that move in a way that the model's own log never showed."
                 )
                 disturbed = Part(self.errors, start, len(self.errors.values), part.finest)
                 return self._alarm("disturbed", "The errors have grown", reason, [disturbed], disturbed)
@@ -263,8 +263,9 @@ class _Case:
 
     def _disturbed_from(self, part: Part) -> int | None:
         """Where the rest of the part is too large on the whole, by Page's cumulative sum."""
-        slow = uniform_filter1d(part.unexplained, max(len(self.errors.values) // SLOW_BLOCKS, FEWEST_ROWS))
-        excess = np.cumsum((part.unexplained - slow)[::-1] ** 2 - (_LARGER * self.usual.error) ** 2)
+        values = self.errors.values[part.settled]
+        slow = uniform_filter1d(values, max(len(self.errors.values) // SLOW_BLOCKS, FEWEST_ROWS))
+        excess = np.cumsum((values - slow)[::-1] ** 2 - (_LARGER * self.usual.error) ** 2)
         length = int(excess.argmax()) + 1
         if excess[length - 1] <= 0 or length < max(FEWEST_ROWS, self.errors.settling):
             return None

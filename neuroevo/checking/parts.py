@@ -72,7 +72,7 @@ class Part:
     @cached_property
     def furthest_level(self) -> float:
         """Of its two halves."""
-        return max((float(half.mean()) for half in np.array_split(self.unexplained, 2)), key=abs)
+        return max((float(half.mean()) for half in np.array_split(self.errors.values[self.settled], 2)), key=abs)
 
     @cached_property
     def covariance(self) -> Array:
