@@ -6,7 +6,7 @@ import numpy as np
 
 from neuroevo.analysis.ranking import rank_inputs
 from neuroevo.arrays import Array
-from neuroevo.data.sampling import Stretch
+from neuroevo.data.sampling import RawRecord
 from neuroevo.data.series import FAILED, SAMPLE, find_pace
 from neuroevo.data.survey import Logged, Survey
 from neuroevo.errors import InputError
@@ -41,7 +41,7 @@ class Description:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class RankedInput:
     """A signal as an input. `delay` is in seconds, or in rows without a clock. The rest is as in `Rank`."""
 
     signal: Logged
@@ -59,7 +59,7 @@ class Advice:
     Those stretches, and what lies between them, are the share `cover` of the log.
     """
 
-    candidates: list[Candidate]
+    candidates: list[RankedInput]
     active: list[tuple[float, float]]
     cover: float
 
@@ -95,17 +95,17 @@ def _stuck(values: Array) -> float:
     return float(runs[runs >= STUCK * np.median(runs)].sum() / len(values))
 
 
-def advise(survey: Survey, output: Logged, step: float, stretches: list[Stretch]) -> Advice:
-    """What to fit for `output`, which was logged in these `stretches`."""
-    times = [stretch.times(step) for stretch in stretches]
+def advise(survey: Survey, output: Logged, step: float, raw_records: list[RawRecord]) -> Advice:
+    """What to fit for `output`, which was logged in these `raw_records`."""
+    times = [raw.times(step) for raw in raw_records]
     records = np.repeat(np.arange(len(times)), list(map(len, times)))
-    signals = survey.beside(output, stretches)
+    signals = survey.beside(output, raw_records)
     measured = signals.pop(output)
     if np.ptp(measured) == 0:
         raise InputError(f"The output {output.name!r} is constant, so there is nothing to model. Check its sensor.")
     moving = [signal for signal, values in signals.items() if values.min() < values.max()]
     candidates = [
-        Candidate(
+        RankedInput(
             moving[rank.position],
             rank.share,
             rank.delay * step,

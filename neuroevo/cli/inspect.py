@@ -14,7 +14,7 @@ from neuroevo.errors import InputError
 from neuroevo.text import number
 
 if TYPE_CHECKING:
-    from neuroevo.analysis.inspection import Advice, Candidate, Description
+    from neuroevo.analysis.inspection import Advice, Description, RankedInput
     from neuroevo.data.files.clock import Clock
     from neuroevo.data.survey import Logged
 
@@ -48,15 +48,15 @@ def command(files: tuple[str, ...], output: str | None, as_json: bool, time: str
     options = given(options)
     log = survey(files, output, time, Options.of(options))
     main = log.output or max(log.signals, key=lambda signal: sum(len(series.t) for series in signal.runs))
-    step, stretches = log.stretches(main)
-    if not stretches:
+    step, raw_records = log.raw_records(main)
+    if not raw_records:
         raise InputError("No row lies from --start to --stop. Without them, this command shows the log's times.")
     say_notes(log.notes)
     clock = main.clock
-    rows = [stretch.rows(step) for stretch in stretches]
-    ends = [_spelled(clock, t) for t in (stretches[0].start, stretches[-1].times(step)[-1])]
+    rows = [raw.rows(step) for raw in raw_records]
+    ends = [_spelled(clock, t) for t in (raw_records[0].start, raw_records[-1].times(step)[-1])]
     columns = [describe(signal, step) for signal in log.signals]
-    advice = advise(log, main, step, stretches) if log.output else None
+    advice = advise(log, main, step, raw_records) if log.output else None
     typed = _command(files, main, advice, given({"time": time}) | options) if advice else None
     if as_json:
         found: dict[str, Any] = {
@@ -108,7 +108,7 @@ def _say_columns(columns: list["Description"], signals: list["Logged"], unread: 
     say(err=False)
 
 
-def _remark(candidate: "Candidate", output: "Logged") -> str:
+def _remark(candidate: "RankedInput", output: "Logged") -> str:
     remarks = ["chosen"] * candidate.chosen + [f"follows {output.name}"] * candidate.follows
     return "; ".join(remarks + ([f"moves with {candidate.like.name}"] if candidate.like else []))
 

@@ -13,11 +13,11 @@ from neuroevo.data.checks import check_names
 from neuroevo.data.files.clock import Clock, synchronise
 from neuroevo.data.names import unit_in
 from neuroevo.data.options import Options, option
-from neuroevo.data.ordering import Run, in_order
-from neuroevo.data.sampling import SAME_RATE, Stretch
+from neuroevo.data.ordering import TimedRows, in_order
+from neuroevo.data.sampling import SAME_RATE, RawRecord
 from neuroevo.data.series import SAMPLE, Series, find_pace
 from neuroevo.data.source import Place, Source, Time, naming
-from neuroevo.data.timeline import Rules, find_stretches
+from neuroevo.data.timeline import Rules, find_records
 from neuroevo.errors import InputError
 
 SAME_SPAN = 0.9
@@ -51,7 +51,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Log:
-    """The stretches of one experiment, `step` seconds a row. Without a `clock`, `step` is 1.
+    """The records of one experiment, `step` seconds a row. Without a `clock`, `step` is 1.
 
     The `doubts` are those of the `notes` on which the result hangs.
     """
@@ -61,7 +61,7 @@ class Log:
     outputs: list[str]
     clock: Clock | None
     step: float
-    stretches: list[Stretch]
+    raw_records: list[RawRecord]
     units: dict[str, str]
     notes: list[str]
     doubts: list[str]
@@ -118,8 +118,8 @@ def read_log(sources: Sequence[Source], request: Request) -> Log:
         runs = in_series([place.name for place in places], shared, [values[place] for place in places], request, notes)
         # An output that the file lacks has a series without readings.
         series = [_with_absent(run, len(inputs), outputs) for run in runs]
-        step, stretches = find_stretches(series, len(inputs), rules_for(shared[0], request), notes)
-        if not stretches:
+        step, raw_records = find_records(series, len(inputs), rules_for(shared[0], request), notes)
+        if not raw_records:
             raise InputError(_why_empty(shared[0], request))
     for place in places[len(inputs) :]:
         absent, clock = ~np.isfinite(values[place]), clocks[place]
@@ -130,7 +130,9 @@ def read_log(sources: Sequence[Source], request: Request) -> Log:
     names = [each.name for each in series[0]]
     stated = {name: unit for name, unit in stated.items() if unit}
     notes = list(dict.fromkeys(notes))
-    return Log(paths[0], names[: len(inputs)], names[len(inputs) :], shared[0], step, stretches, stated, notes, doubts)
+    return Log(
+        paths[0], names[: len(inputs)], names[len(inputs) :], shared[0], step, raw_records, stated, notes, doubts
+    )
 
 
 def _find(sources: Sequence[Source], name: str, request: Request) -> list[Place]:
@@ -264,7 +266,7 @@ def _ordered(t: Array, values: list[Array], notes: list[str]) -> list[tuple[Arra
         return [(t, values)]
     # A clock of its own ends where its signal does, and the cells below it are empty.
     filled = functools.reduce(np.logical_or, (~np.isnan(each) for each in (t, *values)))
-    runs = in_order(Run(t, np.column_stack(values)).take(filled), notes)
+    runs = in_order(TimedRows(t, np.column_stack(values)).take(filled), notes)
     return [(run.t, list(np.ascontiguousarray(run.values.T))) for run in runs]
 
 

@@ -17,20 +17,20 @@ SHARED_RUN = 5
 """This many stamps in a row that each have several rows show the same, in a part of the log."""
 
 
-class Run(NamedTuple):
+class TimedRows(NamedTuple):
     """Times `t` (rows,) in seconds, and the `values` (rows, signals) that share them."""
 
     t: Array
     values: Array
 
-    def take(self, rows: slice | np.ndarray) -> "Run":
-        return Run(self.t[rows], self.values[rows])
+    def take(self, rows: slice | np.ndarray) -> "TimedRows":
+        return TimedRows(self.t[rows], self.values[rows])
 
-    def cut(self, starts: np.ndarray | list[int]) -> list["Run"]:
+    def cut(self, starts: np.ndarray | list[int]) -> list["TimedRows"]:
         return [self.take(slice(*ends)) for ends in itertools.pairwise([0, *starts, len(self.t)])]
 
 
-def in_order(log: Run, notes: list[str]) -> list[Run]:
+def in_order(log: TimedRows, notes: list[str]) -> list[TimedRows]:
     """One run with strictly rising times for each start of the clock."""
     if untimed := np.isnan(log.t).sum():
         notes.append(f"Left out {untimed:,} row(s) without a time.")
@@ -48,7 +48,7 @@ def in_order(log: Run, notes: list[str]) -> list[Run]:
     return [_without_repeats(run, notes) for run in runs]
 
 
-def _restarts(log: Run) -> list[int]:
+def _restarts(log: TimedRows) -> list[int]:
     """Where times are used again for other values. Sorting would shuffle two experiments into one."""
     edges = np.r_[0, np.flatnonzero(np.diff(log.t) < 0) + 1, len(log.t)]
     long = np.diff(edges) >= MIN_RECORD_ROWS
@@ -67,7 +67,7 @@ def _differ(a: Array, b: Array) -> np.ndarray:
     return np.any((a != b) & np.isfinite(a) & np.isfinite(b), axis=1)
 
 
-def _without_repeats(run: Run, notes: list[str]) -> Run:
+def _without_repeats(run: TimedRows, notes: list[str]) -> TimedRows:
     repeated = np.diff(run.t) == 0
     if not repeated.any():
         return run
@@ -78,11 +78,11 @@ def _without_repeats(run: Run, notes: list[str]) -> Run:
     crowded = repeated.mean() > SHARED or steady_level(np.diff(firsts), SHARED_RUN).max() > 1
     if crowded and changing > 0.1 * repeated.sum():
         notes.append("The clock is coarser than the rows, so rows that share a time were spread evenly.")
-        return Run(_spread(run.t, firsts), run.values)
+        return TimedRows(_spread(run.t, firsts), run.values)
     notes.append(f"{repeated.sum():,} row(s) repeat a time. Each column kept its first value for that time.")
     rows = np.where(np.isfinite(run.values), np.arange(len(run.t))[:, None], len(run.t) - 1)
     first_seen = np.minimum(np.minimum.reduceat(rows, firsts), np.r_[firsts[1:], len(run.t)][:, None] - 1)
-    return Run(run.t[firsts], np.take_along_axis(run.values, first_seen, axis=0))
+    return TimedRows(run.t[firsts], np.take_along_axis(run.values, first_seen, axis=0))
 
 
 def _spread(t: Array, firsts: np.ndarray) -> Array:

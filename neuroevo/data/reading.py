@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from neuroevo.data.bad_readings import without_bad_readings
 from neuroevo.data.checks import as_sample_time
 from neuroevo.data.dataset import Dataset, assemble
 from neuroevo.data.limits import MIN_RECORD_ROWS
@@ -17,7 +18,7 @@ from neuroevo.data.log import Log, Request, experiments, read_log
 from neuroevo.data.names import Names, as_names
 from neuroevo.data.options import Options, option
 from neuroevo.data.record import Record
-from neuroevo.data.sampling import SAME_RATE, Stretch
+from neuroevo.data.sampling import SAME_RATE, RawRecord
 from neuroevo.data.source import File, Source, Time
 from neuroevo.data.split import estimation_rows
 from neuroevo.errors import InputError, NeuroevoWarning, unknown
@@ -62,13 +63,16 @@ def read(
     logs = fitted + _read_logs(test_files, replace(request, options=settings.whole(), units=units))
     period = _period(fitted, logs, sample_time)
     usable = [_long_enough(log, period) for log in logs]
-    parts = [(stretch, _rate(log, period)) for log, part in zip(logs, usable, strict=True) for stretch in part]
-    lengths = [stretch.rows(rate) for stretch, rate in parts[: sum(map(len, usable[: len(fitted)]))]]
+    parts = [(raw, _rate(log, period)) for log, part in zip(logs, usable, strict=True) for raw in part]
+    lengths = [raw.rows(rate) for raw, rate in parts[: sum(map(len, usable[: len(fitted)]))]]
     ends = estimation_rows(lengths, float(test)) if isinstance(test, numbers.Real) else lengths
     ends += [0] * (len(parts) - len(ends))
     first = logs[0]
+    notes = [f"{log.path.name}: {note}" if logs[1:] else note for log in logs for note in log.notes]
+    if not keep_readings and any(raw.ratio(rate) > 1 for raw, rate in parts):
+        parts = _screened_as_logged(parts, ends, first, notes)
     data = assemble(
-        [stretch.sample(rate, end) for (stretch, rate), end in zip(parts, ends, strict=True)],
+        [raw.sample(rate, end) for (raw, rate), end in zip(parts, ends, strict=True)],
         ends,
         validation,
         washout,
@@ -79,10 +83,23 @@ def read(
         sample_time=period,
         time=_time_name(first, request),
         units=units,
-        notes=[f"{log.path.name}: {note}" if logs[1:] else note for log in logs for note in log.notes],
+        notes=notes,
     )
     _warn(doubt for log in logs for doubt in log.doubts)
     return data
+
+
+def _screened_as_logged(
+    parts: Sequence[tuple[RawRecord, float]], ends: Sequence[int], log: Log, notes: list[str]
+) -> list[tuple[RawRecord, float]]:
+    """Leave out bad readings at the log's own rate. The filter that thins it would smear each over many rows."""
+    logged, own_ends = [], []
+    for (raw, rate), end in zip(parts, ends, strict=True):
+        own_ends.append(raw.rows(raw.step) if end == raw.rows(rate) else max(int((end - 1) * raw.ratio(rate)) + 1, 0))
+        logged.append(raw.sample(raw.step, own_ends[-1]))
+    screened, said = without_bad_readings(logged, own_ends, log.inputs, log.outputs)
+    notes += [f"Before resampling: {note}" for note in said]
+    return [(raw.mended(old, new), rate) for (raw, rate), old, new in zip(parts, logged, screened, strict=True)]
 
 
 def as_time(time: object) -> Time:
@@ -157,7 +174,7 @@ def _files(paths: Any) -> list[File]:
 
 
 def _note_rate(log: Log, period: float) -> None:
-    ratio = log.stretches[0].ratio(period)
+    ratio = log.raw_records[0].ratio(period)
     if ratio != 1:
         how = "with an anti-alias filter" if ratio > 1 else "holding the inputs between the file's rows"
         log.notes.append(f"Resampled from {log.step:g} s to {period:g} s a row, {how}.")
@@ -165,10 +182,10 @@ def _note_rate(log: Log, period: float) -> None:
         log.notes.append(f"Took the sample time of {log.step:g} s as equal to {period:g} s.")
 
 
-def _long_enough(log: Log, sample_time: float | None) -> list[Stretch]:
+def _long_enough(log: Log, sample_time: float | None) -> list[RawRecord]:
     period = _rate(log, sample_time)
     _note_rate(log, period)
-    lengths = [stretch.rows(period) for stretch in log.stretches]
+    lengths = [raw.rows(period) for raw in log.raw_records]
     if max(lengths) < MIN_RECORD_ROWS:
         done = "".join(f" {note}" for note in log.notes)
         raise InputError(
@@ -177,7 +194,7 @@ def _long_enough(log: Log, sample_time: float | None) -> list[Stretch]:
         )
     if short := [rows for rows in lengths if rows < MIN_RECORD_ROWS]:
         log.notes.append(f"Left out {sum(short):,} row(s) in {len(short):,} stretch(es) too short to use.")
-    return [stretch for stretch, rows in zip(log.stretches, lengths, strict=True) if rows >= MIN_RECORD_ROWS]
+    return [raw for raw, rows in zip(log.raw_records, lengths, strict=True) if rows >= MIN_RECORD_ROWS]
 
 
 @dataclass(frozen=True, eq=False)
@@ -233,7 +250,7 @@ def read_records(
     if others:
         raise InputError(f"{log.path} and {others[0].path} have the same signals. Read one experiment at a time.")
     period = _rate(log, sample_time)
-    if log.step > MAX_HOLD * period or (period > log.step and max(s.rows(period) for s in log.stretches) < 2):
+    if log.step > MAX_HOLD * period or (period > log.step and max(s.rows(period) for s in log.raw_records) < 2):
         raise InputError(
             f"{log.path} has a row every {log.step:g} s, too far from the model's {period:g} s to resample. "
             f"Check {option('time_unit')}, or use a log at the model's rate."
@@ -257,12 +274,12 @@ def read_records(
 
 def _recording(log: Log, period: float) -> Recording:
     clock = log.clock
-    times = [stretch.times(period) for stretch in log.stretches]
+    times = [raw.times(period) for raw in log.raw_records]
     offsets = None
     if clock and clock.zoned:
         offsets = tuple(clock.offsets_at(t).astype("timedelta64[s]") for t in times)
     return Recording(
-        tuple(stretch.sample(period) for stretch in log.stretches),
+        tuple(raw.sample(period) for raw in log.raw_records),
         tuple(clock.stamps(t) if clock else t.astype(int) for t in times),
         (clock.label or "time [s]") if clock else None,
         tuple(log.notes),

@@ -1,4 +1,4 @@
-"""One experiment, and a stretch of its rows."""
+"""One experiment, and a segment of its rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

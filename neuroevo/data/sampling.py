@@ -1,4 +1,4 @@
-"""Sample a stretch of logged signals at even times."""
+"""Sample a record's logged signals at even times."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -40,8 +40,8 @@ class Track(NamedTuple):
         return len(self.ticks) == len(grid) and np.array_equal(self.ticks, grid)
 
 
-class Stretch(NamedTuple):
-    """`length` ticks of `step` seconds from `start`, without a long gap. The `inputs` come first."""
+class RawRecord(NamedTuple):
+    """A record as it was logged: `length` ticks of `step` seconds from `start`. The `inputs` come first."""
 
     start: float
     step: float
@@ -80,6 +80,15 @@ class Stretch(NamedTuple):
                 values[:estimation] = sample(known, grid[:estimation], ratio, i < self.inputs)
             columns.append(values)
         return Record(_matrix(columns[: self.inputs], len(grid)), _matrix(columns[self.inputs :], len(grid)))
+
+    def mended(self, old: Record, new: Record) -> "RawRecord":
+        """With the signals of `new` where they differ from `old`, which is this record at its own step."""
+        tracks = list(self.tracks)
+        for i, (before, after) in enumerate(zip([*old.u.T, *old.y.T], [*new.u.T, *new.y.T], strict=True)):
+            if not np.array_equal(before, after, equal_nan=True):
+                rows = np.flatnonzero(~np.isnan(after))
+                tracks[i] = Track(rows.astype(np.float64), after[rows])
+        return self._replace(tracks=tracks)
 
 
 def _matrix(columns: list[Array], rows: int) -> Array:

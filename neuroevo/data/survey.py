@@ -10,10 +10,10 @@ from neuroevo.arrays import Array
 from neuroevo.data.files.clock import Clock, synchronise
 from neuroevo.data.log import Request, in_series, rules_for
 from neuroevo.data.options import Options
-from neuroevo.data.sampling import Stretch
+from neuroevo.data.sampling import RawRecord
 from neuroevo.data.series import FAILED, Series
 from neuroevo.data.source import File, Place, Source, Time, naming
-from neuroevo.data.timeline import find_stretches
+from neuroevo.data.timeline import find_records
 from neuroevo.errors import InputError
 
 
@@ -38,17 +38,17 @@ class Survey:
     notes: list[str]
     request: Request
 
-    def stretches(self, signal: Logged) -> tuple[float, list[Stretch]]:
-        """The step and the stretches in which `signal` was logged."""
+    def raw_records(self, signal: Logged) -> tuple[float, list[RawRecord]]:
+        """The step and the records in which `signal` was logged."""
         rules = replace(rules_for(signal.clock, self.request), fitting=False)
-        return find_stretches([[series] for series in signal.runs], 1, rules, [])
+        return find_records([[series] for series in signal.runs], 1, rules, [])
 
-    def beside(self, output: Logged, stretches: Sequence[Stretch]) -> dict[Logged, Array]:
-        """Each signal that can be lined up with `output`, as its last good value at each row of those `stretches`."""
+    def beside(self, output: Logged, raw_records: Sequence[RawRecord]) -> dict[Logged, Array]:
+        """Each signal that can be lined up with `output`, as its last good value at each row of those `raw_records`."""
         runs: dict[int, list[Array]] = {}
-        for stretch in stretches:
+        for raw in raw_records:
             # A stamp that is late by less than half a row still counts for that row.
-            runs.setdefault(stretch.run, []).append(stretch.times(stretch.step) + stretch.step / 2)
+            runs.setdefault(raw.run, []).append(raw.times(raw.step) + raw.step / 2)
         times = {run: np.concatenate(parts) for run, parts in runs.items()}
         searched: dict[int, np.ndarray] = {}
 

@@ -1,7 +1,7 @@
 """Bring signals that each have their own times onto one grid. Every layout of a log ends here.
 
 The signal that was logged fastest makes the grid. Each input speaks for some spans of it, and where all inputs do,
-there is a stretch of rows.
+there is a record.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ import numpy as np
 from neuroevo.data import holding
 from neuroevo.data.grid import Grid, Spans, count_within, intersection, union
 from neuroevo.data.options import option
-from neuroevo.data.sampling import NEIGHBOURS, SAME_RATE, SLACK, Stretch, Track
+from neuroevo.data.sampling import NEIGHBOURS, SAME_RATE, SLACK, RawRecord, Track
 from neuroevo.data.series import FAILED, GAP_STEPS, JITTER, SAMPLE, STEADY_STEPS, Pace, Series, find_pace, steady_level
 from neuroevo.errors import InputError
 
@@ -37,10 +37,10 @@ class Rules:
         return self.start > -np.inf or self.stop < np.inf
 
 
-def find_stretches(
+def find_records(
     runs: Sequence[Sequence[Series]], inputs: int, rules: Rules, notes: list[str]
-) -> tuple[float, list[Stretch]]:
-    """The step, and the stretches of each run of the clock. A run holds a series for each input, then each output."""
+) -> tuple[float, list[RawRecord]]:
+    """The step, and the records of each run of the clock. A run holds a series for each input, then each output."""
     if rules.limited:
         runs = [[series.within(rules.start, rules.stop) for series in run] for run in runs]
         if not any(len(series.rows) for run in runs for series in run):
@@ -53,13 +53,13 @@ def find_stretches(
         notes.append(f"{signals[i][0].name!r} is logged when it changes, so each value holds until the next.")
     if not pace.regular:
         notes.append(f"The rows are unevenly spaced, and were interpolated to one every {pace.step:g} s.")
-    stretches = []
+    raw_records = []
     for number, run in enumerate(runs):
         if all(len(series.t) for series in run[:inputs]) and len(run[leader].t):
-            placed = _Run(run, inputs, on_change, run[leader], pace, rules)
-            stretches += placed.stretches(number)
+            placed = _Placement(run, inputs, on_change, run[leader], pace, rules)
+            raw_records += placed.raw_records(number)
             notes += placed.notes()
-    return pace.step, stretches
+    return pace.step, raw_records
 
 
 def _paces(signals: Sequence[Sequence[Series]]) -> list[Pace | None]:
@@ -119,7 +119,7 @@ def _has_rows_every(step: float, series: Series) -> bool:
     return len(series.rows) > 1 and float(np.median(np.diff(series.rows[:SAMPLE]))) <= (1 + SAME_RATE) * step
 
 
-class _Run:
+class _Placement:
     """The signals of one run of the clock, on the grid of their `leader`."""
 
     def __init__(
@@ -132,12 +132,12 @@ class _Run:
         self.tracks, self.spans = zip(*map(self._track, range(len(signals))), strict=True)
         self.found = self._usable()
 
-    def stretches(self, number: int) -> list[Stretch]:
-        def stretch(first: float, last: float) -> Stretch:
+    def raw_records(self, number: int) -> list[RawRecord]:
+        def raw(first: float, last: float) -> RawRecord:
             tracks = [track.cut(first, last) for track in self.tracks]
-            return Stretch(self.grid.time(first), self.grid.step, last - first, tracks, self.inputs, number)
+            return RawRecord(self.grid.time(first), self.grid.step, last - first, tracks, self.inputs, number)
 
-        return [stretch(*span) for span in self.found]
+        return [raw(*span) for span in self.found]
 
     def _track(self, i: int) -> tuple[Track, Spans]:
         ticks, values = self.grid.ticks(self.signals[i].t), self.signals[i].values

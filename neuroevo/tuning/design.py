@@ -21,7 +21,7 @@ _LEAST_COMPLEMENT = 1.3  # A loop around an integrator cannot do with much less.
 _TOUCH = 0.999  # of a gain at which the loop would touch a circle
 
 
-class Settings(NamedTuple):
+class Pid(NamedTuple):
     kp: float
     ti: float
     td: float
@@ -40,14 +40,14 @@ class Margins(NamedTuple):
     crossover: float
 
 
-def design(plants: np.ndarray, frequencies: Array, peak: float, derivative: bool) -> Settings | None:
+def design(plants: np.ndarray, frequencies: Array, peak: float, derivative: bool) -> Pid | None:
     """None if no settings make all loops stable and robust."""
     shortest, longest = 0.5, 1 / frequencies[0]
     times = np.geomspace(shortest, longest, int(_INTEGRAL_TIMES * np.log10(longest / shortest)) + 2)
     best = None
     for ti in times:
         for share in _DERIVATIVE_SHARES if derivative else (0.0,):
-            shape = Settings(1.0, float(ti), float(share * ti))
+            shape = Pid(1.0, float(ti), float(share * ti))
             kp = _largest_gain(plants * shape.response(frequencies), peak)
             if kp and (best is None or kp / ti > best.kp / best.ti):
                 best = shape._replace(kp=kp)

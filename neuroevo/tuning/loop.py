@@ -7,12 +7,12 @@ import numpy as np
 from neuroevo.analysis.frequency import OperatingPoint
 from neuroevo.arrays import Array
 from neuroevo.model.model import Model
-from neuroevo.tuning.design import FILTER, Settings
+from neuroevo.tuning.design import FILTER, Pid
 
 _LOAD = 0.1  # of the input's range
 
 
-class Run(NamedTuple):
+class LoopResponse(NamedTuple):
     """Each is (rows,). The set point steps at the start, and a load at the plant's input halfway."""
 
     set_point: Array
@@ -20,7 +20,7 @@ class Run(NamedTuple):
     input: Array
 
 
-def closed_loop(model: Model, column: int, output: int, point: OperatingPoint, pid: Settings, rows: int) -> Run:
+def closed_loop(model: Model, column: int, output: int, point: OperatingPoint, pid: Pid, rows: int) -> LoopResponse:
     """With the derivative on the measurement, and an input that stays in its range without winding up.
 
     `pid` is in rows. The set point steps by about as much as the load would move the output.
@@ -48,4 +48,4 @@ def closed_loop(model: Model, column: int, output: int, point: OperatingPoint, p
         integral += pid.kp * error / pid.ti + (inputs[k] - wanted) / max(pid.ti, 1.0)
         u[column] = inputs[k] + np.sign(pid.kp) * load * (k >= rows // 2)
         measured = float(stepper.step(u)[output])
-    return Run(set_point, outputs, inputs)
+    return LoopResponse(set_point, outputs, inputs)

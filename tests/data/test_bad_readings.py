@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import neuroevo as ne
@@ -102,3 +103,54 @@ def test_a_spike_that_a_controller_answered_goes_too(rng):
     spikes[[300, 800]] = 20, -15
     u, y = loop(rng, target - spikes, load=0.01)
     assert screened(u, y + spikes)[0] == [300, 800]
+
+
+def stamped(u, y):
+    times = pd.date_range("2024-05-14", periods=len(u), freq="2s")
+    return pd.DataFrame({"time": times, "valve": u.round(4), "level": y.round(4)})
+
+
+def left_out(data):
+    return [np.flatnonzero(np.isnan(record.y)).tolist() for record in data.records]
+
+
+@pytest.mark.parametrize("layout", ["wide", "long", "semicolons"])
+def test_a_file_is_screened_as_its_arrays_are_beside_its_status_words(log, layout, tmp_path):
+    u, y = log
+    y[[300, 700, 701]] += 5
+    y[900:1150] = y[900]
+    frame = stamped(u, y)
+    expected = ne.Dataset.from_arrays(frame.valve, frame.level.mask(frame.index == 500))
+    frame["level"] = frame.level.astype(object).mask(frame.index == 500, "Bad")
+    frame = frame.melt("time", var_name="tag") if layout == "long" else frame
+    text = frame.to_csv(index=False)
+    (path := tmp_path / "log.csv").write_text(
+        text.replace(",", ";").replace(".", ",") if layout == "semicolons" else text
+    )
+    data = ne.read(path, "valve", "level")
+    np.testing.assert_array_equal(data.records[0].y, expected.records[0].y)
+    assert {300, 500, 700, 701, *range(900, 1150)} <= set(left_out(data)[0]) and "frozen" in " ".join(data.notes)
+    assert left_out(ne.read(path, "valve", "level", keep_readings=True)) == [[500]]
+
+
+def test_each_record_of_a_file_with_a_gap_and_a_test_file_are_screened(log, rng, tmp_path):
+    u, y = log
+    y[[300, 1100]] += 5
+    stamped(u, y).drop(range(600, 900)).to_csv(tmp_path / "log.csv", index=False)
+    other = steps(rng, 500)
+    stamped(other, 80 + noisy(rng, plant(np.tanh(2 * other))) + 5 * (np.arange(500) == 250)).to_csv(
+        tmp_path / "test.csv"
+    )
+    data = ne.read(tmp_path / "log.csv", "valve", "level", test=tmp_path / "test.csv")
+    assert left_out(data) == [[300], [200], [250]]
+
+
+@pytest.mark.parametrize("size", [5.0, 9999.0])
+def test_resampling_does_not_smear_an_outlier_into_its_neighbours(log, size, tmp_path):
+    u, y = log
+    stamped(u, y).to_csv(tmp_path / "clean.csv", index=False)
+    y[[300, 701]] += size
+    stamped(u, y).to_csv(tmp_path / "log.csv", index=False)
+    clean, found = (ne.read(tmp_path / name, "valve", "level", sample_time=8) for name in ("clean.csv", "log.csv"))
+    assert np.nanmax(np.abs(found.records[0].y - clean.records[0].y)) < 0.05
+    assert left_out(found) == [[]] and "row(s) 301, 702" in " ".join(found.notes)
