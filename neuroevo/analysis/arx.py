@@ -1,4 +1,8 @@
-"""The linear baseline: an ARX model of one output, whose structure is chosen by its free run."""
+"""The linear baseline: an ARX model of one output, whose structure is chosen by its free run.
+
+Its dead times are part of that structure. It does not take them from `estimation.dead_time`, as the verdict relies on
+it to show a model whose dead time was missed.
+"""
 
 import functools
 import itertools
@@ -8,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neuroevo.analysis.metrics import root_mean_square
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.record import Segment, count_rows, with_warmups
@@ -40,7 +45,7 @@ class Structure(NamedTuple):
         return np.array(terms).T.copy()
 
 
-class _Tape(NamedTuple):
+class _Segments(NamedTuple):
     """Segments end to end, each after `_REACH` rows of its history."""
 
     values: Array  # (rows, 2 + inputs): [y, 1, u], standardised, with the gaps in y filled
@@ -64,24 +69,25 @@ class Arx:
 
     def run(self, data: Dataset, segments: Sequence[Segment]) -> Array:
         """(rows,): the free run on the segments, end to end. Only their warm-ups' outputs are fed back."""
-        tape = self._tape(data, sorted(segments), fitting=False)
-        return self._free_run(tape) * self.scale[0] + self.offset[0]
+        joined = self._joined(data, sorted(segments), fitting=False)
+        return self._free_run(joined) * self.scale[0] + self.offset[0]
 
     def step_response(self, column: int, size: float, rows: int) -> Array:
         """(rows,): the output's change after the input at `column` changes by `size`."""
         values = np.zeros((_REACH + rows, len(self.scale)))
         values[_REACH:, 2 + column] = size / self.scale[2 + column]
         own = np.arange(_REACH, len(values))
-        return self._free_run(_Tape(values, own, own, np.empty(0))) * self.scale[0]
+        return self._free_run(_Segments(values, own, own, np.empty(0))) * self.scale[0]
 
-    def _free_run(self, tape: _Tape) -> Array:
-        _feed_back(tape.values, tape.fed_back, self.structure.terms(), self.weights)
-        return tape.values[tape.rows, 0]
+    def _free_run(self, joined: _Segments) -> Array:
+        _feed_back(joined.values, joined.fed_back, self.structure.terms(), self.weights)
+        return joined.values[joined.rows, 0]
 
-    def _error(self, tape: _Tape) -> float:
-        return float(np.sqrt(np.nansum((self._free_run(tape) - tape.measured) ** 2)))
+    def _error(self, joined: _Segments) -> float:
+        errors = self._free_run(joined) - joined.measured
+        return root_mean_square(errors[~np.isnan(errors)])
 
-    def _tape(self, data: Dataset, segments: Sequence[Segment], fitting: bool) -> _Tape:
+    def _joined(self, data: Dataset, segments: Sequence[Segment], fitting: bool) -> _Segments:
         parts, own, gaps, measured = [], [], [], []
         for segment in segments:
             record = data.records[segment.record]
@@ -97,7 +103,7 @@ class Arx:
             measured.append((y[segment.rows] - self.offset[0]) / self.scale[0])
         values = (np.vstack(parts) - self.offset) / self.scale
         rows = np.concatenate(own)
-        return _Tape(
+        return _Segments(
             values, np.flatnonzero(rows), np.flatnonzero(rows | np.concatenate(gaps)), np.concatenate(measured)
         )
 
@@ -114,16 +120,16 @@ def _feed_back(values: Array, rows: np.ndarray, terms: np.ndarray, weights: Arra
 class _Regression:
     """The sums from which the least squares of every structure within `widest` follow."""
 
-    def __init__(self, tape: _Tape, widest: Structure) -> None:
-        rows = tape.rows[~np.isnan(tape.measured)]
+    def __init__(self, joined: _Segments, widest: Structure) -> None:
+        rows = joined.rows[~np.isnan(joined.measured)]
         if len(rows) > _MAX_ROWS:  # At random, because a stride could fall in step with a periodic input.
             rows = np.sort(np.random.default_rng(0).choice(rows, _MAX_ROWS, replace=False))
         lags, columns = widest.terms()
-        regressors = tape.values[rows[:, None] - lags, columns]
+        regressors = joined.values[rows[:, None] - lags, columns]
         self.rows = len(rows)
         self.gram = regressors.T @ regressors + 1e-11 * max(self.rows, 1) * np.eye(len(lags))
-        self.moments = regressors.T @ tape.values[rows, 0]
-        self.positions = np.zeros((_REACH + 1, tape.values.shape[1]), int)
+        self.moments = regressors.T @ joined.values[rows, 0]
+        self.positions = np.zeros((_REACH + 1, joined.values.shape[1]), int)
         self.positions[lags, columns] = np.arange(len(lags))
 
     def fitted(self, arx: Arx, structure: Structure) -> Arx:
@@ -143,14 +149,14 @@ def fit_arx(data: Dataset, output: int, refit: bool = False, simulated: Array | 
     blank, inputs = _standardised(data, output), len(data.inputs)
     reach = int(np.clip(_MAX_INPUT_TERMS // inputs, 2, _LAGS))
     widest = Structure(ORDERS[-1], reach, (0,) * inputs)
-    tape = blank._tape(data, sorted(data.train), fitting=True)
-    regressions = [_Regression(tape, widest)]
+    joined = blank._joined(data, sorted(data.train), fitting=True)
+    regressions = [_Regression(joined, widest)]
     if simulated is not None:
-        tape.values[tape.rows, 0] = np.nan_to_num((simulated - blank.offset[0]) / blank.scale[0]).clip(-1e6, 1e6)
-        regressions.append(_Regression(tape, widest))
+        joined.values[joined.rows, 0] = np.nan_to_num((simulated - blank.offset[0]) / blank.scale[0]).clip(-1e6, 1e6)
+        regressions.append(_Regression(joined, widest))
     share = min(1, _MAX_ROWS / count_rows(data.validation))
     shortened = [s._replace(stop=s.start + int(np.ceil(share * (s.stop - s.start)))) for s in data.validation]
-    validation = blank._tape(data, shortened, fitting=False)
+    validation = blank._joined(data, shortened, fitting=False)
 
     @functools.cache
     def fitted(structure: Structure) -> tuple[float, Arx]:
@@ -175,7 +181,7 @@ def fit_arx(data: Dataset, output: int, refit: bool = False, simulated: Array | 
     chosen = fitted(best)[1]
     if not refit:
         return chosen
-    again = _Regression(blank._tape(data, data.train + data.validation, fitting=True), widest).fitted(blank, best)
+    again = _Regression(blank._joined(data, data.train + data.validation, fitting=True), widest).fitted(blank, best)
     # Least squares on one-step errors can spoil the free run that the structure was chosen for.
     return min(again, chosen, key=lambda arx: arx._error(validation))
 

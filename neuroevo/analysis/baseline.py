@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from neuroevo.analysis.arx import Arx
+from neuroevo.analysis.metrics import root_mean_square
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.scaling import Scaling
 from neuroevo.estimation.dead_time import shift_register
@@ -33,7 +34,7 @@ def as_model(baselines: Sequence[Arx], data: Dataset, like: Model) -> Model:
         settle=max(lag for _, lag in terms),
         input_scaling=Scaling(offsets[0, _FIRST_INPUT:], scales[0, _FIRST_INPUT:]),
         output_scaling=Scaling(offsets[:, _OUTPUT], scales[:, _OUTPUT]),
-        residual_scale=np.sqrt(np.nansum(residuals**2, axis=0) / np.maximum(np.isfinite(residuals).sum(axis=0), 1)),
+        residual_scale=np.nan_to_num([root_mean_square(each[~np.isnan(each)]) for each in residuals.T]),
         residual_quantiles=residual_quantiles(residuals),
         usual_spread=np.zeros(len(baselines)),
         load_rate=np.zeros(len(baselines)),

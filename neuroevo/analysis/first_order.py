@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from neuroevo.analysis.doubts import UNCERTAIN
+from neuroevo.analysis.metrics import fit
 from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.estimation import dead_time, feedback
@@ -45,7 +46,7 @@ def process_numbers(data: Dataset, output: int, verdict: Verdict, form: ProcessF
     caution = "" if verdict.endorses else "The verdict finds the response uncertain."
     left = float(process.errors.std())
     if left > max(_VISIBLE, _WORSE * (1 - verdict.fit["model"] / 100)):
-        caution = f"This form describes the plant badly: it reaches a fit of {100 * (1 - left):.0f}%."
+        caution = f"This form describes the plant badly: it reaches a fit of {fit(left):.0f}%."
     numbers = [ProcessNumbers(remark="The log shows no effect of this form.")] * len(data.inputs)
     draws = process.draws(_DRAWS, np.random.default_rng(0))
     for index, path in enumerate(process.paths):

@@ -1,8 +1,9 @@
 """The measures of a free run. All but `r2` are the thesis' (eq. 75 and 91-95)."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,37 +27,50 @@ class Scores:
         return asdict(self, dict_factory=lambda pairs: {k: None if v != v else v for k, v in pairs if v != {}})
 
 
+def root_mean_square(errors: Array) -> float:
+    """NaN of no rows."""
+    return float(np.sqrt(np.mean(errors**2))) if len(errors) else math.nan
+
+
+def fit(relative_error: float) -> float:
+    """In percent, from the RMSE over that of the mean."""
+    return 100 * (1 - relative_error)
+
+
 def score(y: Array, simulated: Array, names: Sequence[str]) -> Scores:
     """Compare `simulated` with `y`, both (rows, outputs), on the rows where `y` is not NaN."""
-    sums = np.array([_sums(y[:, i], simulated[:, i]) for i in range(len(names))])
-    seen = sums[:, 0] > 0
-    each = {name: _scores(sums[i : i + 1]) for i, name in enumerate(names)}
-    return _scores(sums[seen] if seen.any() else sums, each)
-
-
-def _sums(y: Array, simulated: Array) -> list[float]:
-    """The measured rows, their squared error, and their squared variation about their mean."""
     seen = ~np.isnan(y)
-    if not seen.any():
-        return [0.0] * 3
-    y, simulated = y[seen], simulated[seen]
-    variation = np.sum((y - y.mean()) ** 2) if np.ptp(y) else 0.0
-    return [len(y), np.sum((y - simulated) ** 2), variation]
+    parts = [_Output.of(y[rows, i], simulated[rows, i]) for i, rows in enumerate(seen.T)]
+    each = {name: _scores([part]) for name, part in zip(names, parts, strict=True)}
+    return _scores([part for part in parts if part.rows] or parts, each)
+
+
+class _Output(NamedTuple):
+    """Its measured rows, their RMSE, their squared error, and their squared variation about their mean."""
+
+    rows: int
+    rmse: float
+    error: float
+    variation: float
+
+    @classmethod
+    def of(cls, y: Array, simulated: Array) -> "_Output":
+        variation = np.sum((y - y.mean()) ** 2) if len(y) and np.ptp(y) else 0.0
+        return cls(len(y), root_mean_square(y - simulated), np.sum((y - simulated) ** 2), variation)
 
 
 def _ratio(a: Any, b: Any) -> Any:
     return a / np.where(b > 0, b, np.nan)
 
 
-def _scores(sums: Array, outputs: Mapping[str, Scores] | None = None) -> Scores:
-    rows, error, variation = sums.T
-    mse = _ratio(error, rows)
+def _scores(parts: Sequence[_Output], outputs: Mapping[str, Scores] | None = None) -> Scores:
+    rows, rmse, error, variation = np.array(parts).T
     unexplained = _ratio(error, variation)
     rrmse = np.sqrt(unexplained)
     return Scores(
-        rmse=float(np.sqrt(mse).mean()),
-        mse=float(mse.mean()),
-        fit=float(np.mean(100 * (1 - rrmse))),
+        rmse=float(rmse.mean()),
+        mse=float(_ratio(error, rows).mean()),
+        fit=float(np.mean([fit(each) for each in rrmse])),
         rrmse=float(rrmse.mean()),
         rrse=float(np.sqrt(_ratio(error.sum(), variation.sum()))),
         r2=float(np.mean(1 - unexplained)),

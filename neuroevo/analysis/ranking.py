@@ -5,12 +5,14 @@ with Schwarz's penalty). A log may be sampled far faster than its plant moves, s
 several lengths, and the length with the most evidence leads.
 """
 
+import functools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from neuroevo.arrays import Array
+from neuroevo.estimation import feedback
 
 OWN_LAGS = 5
 LAGS = 16
@@ -74,6 +76,13 @@ class _Scale:
             targets = targets[np.union1d(busy, np.arange(0, len(targets), 2 * len(targets) // MOST_EQUATIONS))]
         self.targets = targets
         self.penalty = (WINDOW * np.log(len(targets) + 1) + 2 * np.log(LAGS * len(blocks))) / max(len(targets), 1)
+
+    @functools.cached_property
+    def busiest(self) -> slice:
+        """The consecutive blocks that hold most of the equations."""
+        within = np.searchsorted(self.targets, self.targets + MOST_EQUATIONS) - np.arange(len(self.targets))
+        first = int(self.targets[within.argmax()]) - self.reach
+        return slice(first, first + MOST_EQUATIONS)
 
     def coarser(self) -> "_Scale":
         count = len(self.usable) // COARSER
@@ -177,17 +186,17 @@ def _scales(output: Array, signals: Sequence[Array], records: np.ndarray) -> Ite
 def rank_inputs(output: Array, signals: Sequence[Array], records: np.ndarray) -> list[Rank]:
     """The `signals` (rows,) from the best input for `output` to the worst, or none if the rows are too few.
 
-    `output` is NaN where it was not measured. `records` (rows,) numbers the unbroken stretch of each row.
+    `output` is NaN where it was not measured. `records` (rows,) numbers the record of each row.
     """
     scales = list(_scales(output, signals, records)) if signals else []
     if not scales:
         return []
     everyone = range(1, len(signals) + 1)
     alone = {i: _strongest(scales, 0, i) for i in everyone}
-    followers = {i for i in everyone if _follows(scales, i, alone[i][1].gain)}
+    followers = {i for i in everyone if _is_result(scales, i, alone[i][1].gain)}
     rivals = sorted(set(everyone) - followers, key=lambda i: -alone[i][1].gain)[:MOST_RIVALS]
     # A controller's output is an input all the same, but only by its past. Another may act within its own row.
-    answers = {i for i in rivals if _answers_at_once(scales[0], i)}
+    answers = {i for i in rivals if _is_controlled(scales[0], i)}
     followers |= answers
     at_once = {scales[0]: set(rivals) - answers}
     selections = {scale: scale.terms(0, rivals, at_once.get(scale, ())).select() for scale in scales if rivals}
@@ -218,7 +227,8 @@ def _strongest(scales: list[_Scale], target: int, source: int) -> tuple[_Scale, 
     return max(found, key=lambda pair: pair[1].gain)
 
 
-def _follows(scales: list[_Scale], signal: int, leading: float) -> bool:
+def _is_result(scales: list[_Scale], signal: int, leading: float) -> bool:
+    """Whether it comes after the output and tells little of it. `feedback` takes the inputs as given."""
     following = _strongest(scales, signal, 0)[1].gain
     if following > max(FOLLOWING * leading, 5 * LEAST_SHARE):
         return True
@@ -226,12 +236,13 @@ def _follows(scales: list[_Scale], signal: int, leading: float) -> bool:
     return bool(_alike(middle, [0, signal], COPY)[0, 1] and FOLLOWING * following >= leading)
 
 
-def _answers_at_once(scale: _Scale, signal: int) -> bool:
-    """Whether the output's present tells most of a signal that seldom holds still, as it does of a controller's."""
-    if np.mean(scale.blocks[signal, scale.targets] == scale.blocks[signal, scale.targets - 1]) > 0.5:
-        return False
-    present, past = (scale.terms(signal, [0], at_once) for at_once in ([0], []))
-    return present.best(present.gram, [0])[0].gain - past.best(past.gram, [0])[0].gain > np.log(2)
+def _is_controlled(scale: _Scale, signal: int) -> bool:
+    """Whether the signal answers the output in a loop, as `identify` will judge it."""
+    u, y = ((each - each.mean()) / (each.std() + 1e-300) for each in scale.blocks[[signal, 0], scale.busiest])
+    y[~scale.usable[scale.busiest]] = np.nan
+    starts = np.flatnonzero(np.diff(scale.records[scale.busiest])) + 1
+    records = zip(np.split(u[:, None], starts), np.split(y, starts), strict=True)
+    return bool(feedback.coupling(list(records)).closed[0])
 
 
 def _alike(scale: _Scale, signals: Sequence[int] | None = None, least: float = ALIKE) -> np.ndarray:

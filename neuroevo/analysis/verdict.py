@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from neuroevo.analysis import doubts
+from neuroevo.analysis import doubts, metrics
 from neuroevo.analysis.arx import Arx
 from neuroevo.analysis.doubts import Doubt, listed
 from neuroevo.analysis.excitation import Excitation, excitation
@@ -93,9 +93,9 @@ class _Case:
         }
         self.rows = int(seen.sum())
         self.errors = {name: np.fmin(np.abs(measured - guess), 1e100)[seen] for name, guess in guesses.items()}
-        self.rmse = {name: _root_mean_square(errors) for name, errors in self.errors.items()}
+        self.rmse = {name: metrics.root_mean_square(errors) for name, errors in self.errors.items()}
         spread = self.rmse["mean"] if self.rmse["mean"] > 1e-12 * self.deviation else math.nan
-        self.fit = {name: 100 * (1 - error / spread) for name, error in self.rmse.items()}
+        self.fit = {name: metrics.fit(error / spread) for name, error in self.rmse.items()}
         self.coverage = float(np.mean(self.errors["model"] <= margin[seen])) if self.rows else math.nan
 
     @functools.cached_property
@@ -290,7 +290,9 @@ class _Case:
             for name, runs in parts.items():
                 measured, simulated, _ = np.hstack([run.of(self.output) for run in runs])
                 if name != "the train rows" and np.isfinite(measured).sum() >= MIN_ROWS:
-                    errors[name] = _root_mean_square(np.fmin(np.abs(measured - simulated), 1e100)[~np.isnan(measured)])
+                    errors[name] = metrics.root_mean_square(
+                        np.fmin(np.abs(measured - simulated), 1e100)[~np.isnan(measured)]
+                    )
             best, *_, worst = sorted([*errors] * 2, key=errors.__getitem__) or ("", "")
             if errors and errors[worst] > max(ratio * errors[best], _VISIBLE * self.deviation):
                 reason = f"The RMSE is {number(errors[worst])} in {worst}, and {number(errors[best])} in {best}."
@@ -332,10 +334,6 @@ class _Case:
             low, high = doubts.interval(response, self.error_model, column)
             gains[name] = Gain(response.reached, low, high)
         return gains
-
-
-def _root_mean_square(errors: Array) -> float:
-    return float(np.sqrt(np.mean(errors**2))) if len(errors) else math.nan
 
 
 def _own_means(runs: Sequence[FreeRun], measured: Array) -> Array:

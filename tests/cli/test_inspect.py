@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
+from logs import loop, steps
+
 ROWS = 3000
 
 
@@ -81,6 +83,12 @@ def test_the_valve_of_a_loop_at_a_fixed_set_point_follows_the_level(inspect, rng
         state = 0.9 * state + 0.2 * valve[row] + rng.normal(0, 0.1)
     found = inspect(plant()[["pump"]].assign(valve=valve, level=level), "--output", "level")
     assert by_name(found["inputs"])["valve"]["follows"] and not by_name(found["inputs"])["pump"]["follows"]
+
+
+def test_the_valve_of_a_loop_whose_set_point_moves_follows_and_is_chosen(inspect, rng):
+    valve, level = loop(rng, steps(rng, ROWS))
+    found = by_name(inspect(plant()[["pump"]].assign(valve=valve, level=level), "--output", "level")["inputs"])
+    assert [(each["chosen"], each["follows"]) for each in map(found.get, ("valve", "pump"))] == [(1, 1), (0, 0)]
 
 
 def test_an_input_may_act_within_its_row(inspect):
