@@ -8,6 +8,7 @@ import contextlib
 import functools
 import io
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent import futures
 from dataclasses import replace
@@ -20,6 +21,7 @@ import numpy as np
 import neuroevo as ne
 from neuroevo import exporting, registry
 from neuroevo.arrays import Array, State
+from neuroevo.data.files.text import HEAD_BYTES
 from neuroevo.model.storing import to_arrays
 from neuroevo.search import steppers
 
@@ -160,12 +162,15 @@ def check_selector(selector: Any, **options: Any) -> None:
 
     `options` go to `identify`, such as `recipe="thesis"`.
     """
+    from neuroevo.identification import settings
+
     data = _plant()
     with _selector_named(selector) as name:
 
         def identify(**more: Any) -> ne.Result:
             usual: dict[str, Any] = {"selector": name, "stage2_generations": 3, "workers": 1, "progress": False}
-            return ne.identify(data, **_SMALL | usual | options | more)
+            ignored = settings.ignored(name)
+            return ne.identify(data, **{k: v for k, v in (_SMALL | usual | options | more).items() if k not in ignored})
 
         expected = identify()
         _require(expected.stage2.trials, "It recorded no trial. Use the context's compare, evolve or search.")
@@ -191,6 +196,40 @@ def check_dataset(dataset: Any) -> None:
     for recipe in recipes.RECIPES:
         with _as_failure():
             settings.resolve(data, {"recipe": recipe})
+
+
+def check_reader(reader: Any, path: str | Path, inputs: Any, outputs: Any, **options: Any) -> None:
+    """It claims its sample file at `path` and no others, gives the same dataset twice, and blames damage on the file.
+
+    The columns and `options` go to `ne.read`.
+    """
+    read, path = _found("reader", reader), Path(path)
+    content = path.read_bytes()
+    foreign = {"a CSV": b"u,y\n1,2\n3,4\n", "an empty": b"", "a random": np.random.default_rng(0).bytes(4096)}
+    registered = _registered("reader", "reader under test", None if isinstance(reader, str) else read)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, registered:
+        copy = Path(folder, path.name)
+        for kind, other in foreign.items():
+            (file := Path(folder, "other.csv")).write_bytes(other)
+            _require(read(file, other) is None, f"It claims {kind} file. Look at the head, and return None for others.")
+        copy.write_bytes(content)
+        found = read(copy, content[:HEAD_BYTES])
+        if hasattr(found, "read"):
+            found.close()
+        else:
+            tables = isinstance(found, list) and all(isinstance(each, ne.Table | ne.Sheet) for each in found)
+            _require(tables, f"It must give a list of Tables or Sheets, or an open file, and gave {found!r:.200}.")
+        first, second = (ne.read(copy, inputs, outputs, **options).fingerprint() for _ in range(2))
+        _require(first == second, "Two readings of one file gave other data.")
+        _require(copy.read_bytes() == content, "It changed the file.")
+        for length in sorted({8, 64, len(content) // 7, len(content) // 2, len(content) - 1}):
+            copy.write_bytes(content[:length])
+            try:
+                with contextlib.suppress(ne.InputError), warnings.catch_warnings(action="ignore"):
+                    ne.read(copy, inputs, outputs, **options)
+            except Exception as error:
+                message = f"The file's first {length:,} bytes gave {error!r}. Decode it within ne.decoding."
+                raise AssertionError(message) from error
 
 
 def check_exporter(exporter: Any, simulate: Callable[[Path, ne.Model, Array], Any] | None = None) -> None:

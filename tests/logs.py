@@ -36,7 +36,8 @@ def loop(rng, target, load=0.05, integral=0.08, limit=np.inf, late=0, measured=0
 
 def identified(u, y, inputs="valve", **options):
     fields = {name: options.pop(name) for name in ("test", "sample_time") if name in options}
-    return ne.identify(ne.Dataset.from_arrays(u, y, inputs=inputs, outputs="level", **fields), **QUICK | options)
+    quick = QUICK | ({"stage2_generations": None} if "family" in options else {})
+    return ne.identify(ne.Dataset.from_arrays(u, y, inputs=inputs, outputs="level", **fields), **quick | options)
 
 
 def step_response(model, rows=400):

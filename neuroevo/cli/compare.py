@@ -66,12 +66,6 @@ def command(source: tuple[str, ...], out: Path, scheduler: str | None, **options
         own = {each: {"name": each} if stems.count(Path(each).stem) > 1 else {} for each in files}
         keywords["datasets"] = [load_data((each,), own[each] | reading if each in files else {}) for each in source]
         say_notes(f"{data.name}: {note}" for data in keywords["datasets"] for note in data.notes)
-    for name in ("optimizer_options", "stage2_optimizer_options"):
-        for key in [key for key in options[name] if "." in key]:
-            optimizer, _, option = key.rpartition(".")
-            if not isinstance(own := options[name].setdefault(optimizer, {}), dict):
-                raise ne.InputError(f"{optimizer} is given a value. Write its options as OPTIMIZER.NAME=VALUE.")
-            own[option] = options[name].pop(key)
     with cluster(scheduler) as executor:
         found = ne.compare(**keywords | given(options | {"executor": executor}))
     found.to_csv(table)

@@ -20,9 +20,20 @@ def _ranges(context: click.Context, option: click.Parameter, texts: tuple[str, .
     }
 
 
+def _filed(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+    """cmaes.sigma=0.2 is an option for that optimizer alone."""
+    options = assignments(context, option, texts)
+    for key in [key for key in options if "." in key]:
+        optimizer, _, name = key.rpartition(".")
+        if not isinstance(own := options.setdefault(optimizer, {}), dict):
+            raise click.BadParameter(f"{optimizer} is given a value. Write its options as OPTIMIZER.NAME=VALUE.")
+        own[name] = options.pop(key)
+    return options
+
+
 def _keywords(flag: str, help: str) -> Any:
     name = flag.removeprefix("--").replace("-", "_") + "s"
-    return click.option(flag, name, multiple=True, metavar="NAME=VALUE", callback=assignments, help=help)
+    return click.option(flag, name, multiple=True, metavar="NAME=VALUE", callback=_filed, help=help)
 
 
 data_options = together(

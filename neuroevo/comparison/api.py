@@ -24,8 +24,7 @@ def compare(datasets: Any = None, **options: Any) -> Comparison:
         recipes, families, optimizers, selectors: Lists of names. Each defaults to what `identify` would use. A list
             within `families` is one method, which combines them.
         seeds: How many, from 0 (by default 3), or a list.
-        options: The others of `identify`, for every run. `workers` is for all runs together, and an optimizer's
-            options may be filed under its name: `optimizer_options={"qiea": {"crossover": 0.8}}`.
+        options: The others of `identify`, for every run. `workers` is for all runs together.
     """
     options = {name: value for name, value in options.items() if value is not None}
     if isinstance(datasets, str | os.PathLike) and Path(datasets).suffix.lower() == ".toml":

@@ -45,6 +45,7 @@ def plan(datasets: Any, options: Mapping[str, Any]) -> list[list[PlannedRun]]:
     for name in options.keys() - known:
         raise unknown("option", name, known)
     options = dict(options)
+    named = {option: options.get(axis) for option, axis in _AXES.items()}
     methods = [names(axis, options.pop(axis, None)) for axis in _AXES.values() if axis != "seeds"]
     sources = _listed("datasets", datasets)
     seeds = seeds_of(options.pop("seeds", SEEDS), math.prod(map(len, (sources, *methods))))
@@ -56,13 +57,13 @@ def plan(datasets: Any, options: Mapping[str, Any]) -> list[list[PlannedRun]]:
     call = uuid.uuid4().hex  # One for all runs, so that they share their stage 1 whatever their plugins.
     # A seed at a time, so that a grid that is cut short is still balanced.
     for seed, data, *method in itertools.product(seeds, loaded, *methods):
-        settings = _settings(data, options | dict(zip(_AXES, (*method, seed), strict=True)))
+        settings = resolve(data, options | dict(zip(_AXES, (*method, seed), strict=True)))
         settings = replace(settings, call=call)
         run = PlannedRun(data, settings, records.request(data, settings))
         if runs.setdefault(run.key, run) is run:
             stage1 = data.name, settings.recipe.name, settings.family, settings.optimizer, settings.seed
             groups.setdefault(stage1, []).append(run)
-    refuse_unused(options, [run.settings for run in runs.values()])
+    refuse_unused(options | named, [run.settings for run in runs.values()])
     return list(groups.values())
 
 
@@ -87,27 +88,6 @@ def names(axis: str, value: Any) -> list[Any]:
     if value is not None and not all(isinstance(name, kinds) for name in names):
         raise InputError(f"{axis} takes names, not {value!r}. Give your own a name with ne.register.")
     return names
-
-
-def _settings(data: Dataset, options: dict[str, Any]) -> Settings:
-    nested = {
-        stage: given
-        for stage in ("optimizer", "stage2_optimizer")
-        if isinstance(given := options.get(f"{stage}_options"), Mapping)
-    }
-    if nested:
-        plain = resolve(data, options | {f"{stage}_options": None for stage in nested})
-        for stage, given in nested.items():
-            options[f"{stage}_options"] = options_for(registry.parse("optimizer", getattr(plain, stage))[0], given)
-    return resolve(data, options)
-
-
-def options_for(optimizer: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Those for all, and those filed under its name, as no two optimizers take the same."""
-    shared = {name: value for name, value in given.items() if not isinstance(value, Mapping)}
-    for name in given.keys() - shared.keys():
-        registry.find("optimizer", name)
-    return shared | dict(given.get(optimizer, {}))
 
 
 def load(source: Any) -> Dataset:

@@ -5,12 +5,13 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from neuroevo import progress, registry
+from neuroevo import progress
 from neuroevo.analysis.plots import Figures
 from neuroevo.analysis.studies import Curve, curve, searched
 from neuroevo.comparison import grid, plots
@@ -20,6 +21,7 @@ from neuroevo.search import minimizing
 from neuroevo.search.internals import failures
 from neuroevo.search.minimizing import Method
 from neuroevo.search.objective import Objective
+from neuroevo.search.optimizer import refuse_misfiled
 from neuroevo.search.store import Store
 from neuroevo.text import cause
 
@@ -122,13 +124,10 @@ def _methods(options: Mapping[str, Any], objectives: int) -> list[Method]:
     optimizers = dict.fromkeys(grid.names("optimizers", options.get("optimizers", Method.optimizer)))
     seeds = grid.seeds_of(options.get("seeds", grid.SEEDS), objectives * len(optimizers))
     shared = {name: value for name, value in options.items() if name not in ("optimizers", "seeds", "storage")}
-    checked = Method.of(shared)
-    methods = {}
-    for optimizer, seed in itertools.product(optimizers, seeds):
-        own = grid.options_for(registry.parse("optimizer", optimizer)[0], checked.optimizer_options or {})
-        method = Method.of(shared | {"optimizer": optimizer, "optimizer_options": own, "seed": seed, "progress": False})
-        methods[optimizer, method.seed] = method
-    return list(methods.values())
+    runs = itertools.product(optimizers, seeds)
+    methods = [Method.of(shared | {"optimizer": optimizer, "seed": seed}) for optimizer, seed in runs]
+    refuse_misfiled(options.get("optimizer_options", {}), optimizers)
+    return list({(each.optimizer, each.seed): replace(each, progress=False) for each in methods}.values())
 
 
 def _run(objective: Objective, identity: Mapping[str, Any], method: Method, store: Store) -> _Outcome:

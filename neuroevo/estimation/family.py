@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from neuroevo.estimation.paths import ProcessForm
 from neuroevo.estimation.problem import Problem
 from neuroevo.estimation.runs import Signals
 from neuroevo.estimation.selection import Selection
@@ -40,6 +41,8 @@ class Family(abc.ABC):
     """A factor on its squared error beside other families', if its search overfits the rows left out more."""
     noise_model: ClassVar[bool] = False
     """Whether it is fitted beside a model of unmeasured loads. Other families must then show a clear lead over it."""
+    process_form: ProcessForm | None = None
+    """What it holds fixed of each input's path, if anything. The result's process numbers keep to that."""
     limits: ClassVar[Mapping[str, tuple[float, float]]] = {}
     """How far a user may set a gene. One that is not named here stays within its range in `space`."""
 

@@ -26,7 +26,7 @@ from neuroevo.estimation.runs import Signals
 from neuroevo.estimation.selection import Selection
 from neuroevo.files import replacing
 from neuroevo.identification import families
-from neuroevo.identification.settings import OPTIONS, STAGE2_OPTIMIZER, Settings, evolves
+from neuroevo.identification.settings import OPTIONS, Settings, ignored
 from neuroevo.model.bands import residual_quantiles
 from neuroevo.model.model import Model
 from neuroevo.model.prediction import load_rate
@@ -58,8 +58,7 @@ class Result:
     @functools.cached_property
     def process(self) -> dict[tuple[str, str], ProcessNumbers]:
         """Each pair's gain, time constant and dead time, with their 90% intervals, by output and then by input."""
-        forms = (each.family.form for each in self.settings.families if each.name == "process")  # type: ignore[attr-defined]
-        form = next(forms, ProcessForm())
+        form = next(filter(None, (each.family.process_form for each in self.settings.families)), ProcessForm())
         with threadpool_limits(1):
             return {
                 (output, input): numbers
@@ -175,7 +174,7 @@ def _python_call(settings: Settings, data: Dataset) -> list[str]:
     spelled |= {"recipe": repr(settings.recipe.name), "space": f"{{{', '.join(ranges)}}}"}
     if not isinstance(settings.optimizer, str):
         spelled["optimizer"] = f"{type(settings.optimizer).__name__}(...)"
-    local = ("workers", "storage", "executor", "progress", *(() if evolves(settings.selector) else STAGE2_OPTIMIZER))
+    local = ("workers", "storage", "executor", "progress", *ignored(settings.selector))
     return ["ne.identify(", "    data,", *(f"    {k}={v}," for k, v in spelled.items() if k not in local), ")"]
 
 

@@ -5,7 +5,7 @@ import functools
 import math
 import os
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +21,7 @@ from neuroevo.estimation.runs import Signals
 from neuroevo.identification import families, recipes
 from neuroevo.identification.families import Searched
 from neuroevo.search import provenance, running, workers
-from neuroevo.search.optimizer import build, check_option_names, is_sampler
+from neuroevo.search.optimizer import build, check_option_names, is_sampler, options_for, refuse_misfiled
 
 _FAMILY_SEARCH_SHARE = 0.85  # Of a time limit. Stage 2 then only trains a few candidates again.
 
@@ -71,6 +71,7 @@ class Settings:
 
 
 OPTIONS = [field.name for field in dataclasses.fields(Settings) if field.name not in ("families", "code", "call")]
+STAGE2_BUDGET = ("stage2_generations", "stage2_population")
 STAGE2_OPTIMIZER = ("stage2_optimizer", "stage2_optimizer_options")
 _PLUGINS = {"family": "family", "optimizer": "optimizer", "stage2_optimizer": "optimizer", "selector": "selector"}
 """The kind of plugin that each of these options names."""
@@ -97,10 +98,12 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
     values: dict[str, Any] = defaults | given | {"recipe": recipe, "space": families.joint_space(searched)}
 
     _check_selector(values["selector"], searched)
-    if not evolves(values["selector"]):  # Meant for another selector, they must not rename this one's study.
-        given = {name: value for name, value in given.items() if name not in STAGE2_OPTIMIZER}
-    values |= _optimizers(defaults, given)
     values |= _counts(values)
+    # What is meant for another selector must not rename this one's study, as generations never do.
+    for name in ignored(values["selector"]) - {"stage2_generations"}:
+        given.pop(name, None)
+        values[name] = defaults.get(name)
+    values |= _optimizers(defaults, given)
     running.check(values.get("time_limit"), values.get("progress"))
     if "population" in given or not values["family"]:
         searched = tuple(dataclasses.replace(each, population=values["population"]) for each in searched)
@@ -116,20 +119,26 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def refuse_unused(options: Mapping[str, Any], runs: Iterable[Settings]) -> None:
-    """Refuse stage 2's optimizer and its options if none of the runs that they are for has a use for them."""
+def refuse_unused(options: Mapping[str, Any], runs: Collection[Settings]) -> None:
+    """Refuse an option that none of the runs that it is for has a use for."""
     selectors = sorted({settings.selector for settings in runs})
-    unused = [name for name in STAGE2_OPTIMIZER if options.get(name)]
-    if unused and not any(map(evolves, selectors)):
-        raise InputError(
-            f"{unused[0]} has no effect, as the selector {' or '.join(map(repr, selectors))} uses no optimizer. "
-            "Leave it out, or choose the selector 'optimize'."
-        )
+    # The recipe fits a step test at once. The budget was for other logs, and the user could not know.
+    by_the_log = not (options.get("selector") or options.get("family")) and all(settings.family for settings in runs)
+    for name in (*STAGE2_OPTIMIZER, *(() if by_the_log else STAGE2_BUDGET)):
+        if options.get(name) and all(name in ignored(selector) for selector in selectors):
+            raise InputError(
+                f"{name} has no effect with the selector {' or '.join(map(repr, selectors))}. "
+                "Leave it out, or choose another selector, such as 'optimize'."
+            )
+    for stage in ("optimizer", "stage2_optimizer"):
+        refuse_misfiled(options.get(f"{stage}_options") or {}, [getattr(settings, stage) for settings in runs])
 
 
-def evolves(selector: str) -> bool:
-    """Whether it uses stage 2's optimizer. One that does not say so may."""
-    return getattr(find_selector(selector).func, "evolves", True)
+def ignored(selector: str) -> set[str]:
+    """The options that it declares to have no use for."""
+    function = find_selector(selector).func
+    names = set(() if getattr(function, "evolves", True) else STAGE2_OPTIMIZER)
+    return names | set(getattr(function, "ignores", ())) & set(STAGE2_BUDGET)
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -179,8 +188,8 @@ def _optimizers(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[s
         raise InputError(f"An Optuna sampler cannot drive stage 2. Set stage2_optimizer to one of {usable}.")
     found = {"stage2_optimizer": second}
     for key, text in {"optimizer_options": values["optimizer"], "stage2_optimizer_options": second}.items():
-        name, in_name = registry.parse("optimizer", text)
-        usual, explicit = defaults.get(key, {}).get(name, {}), given.get(key, {})
+        in_name = registry.parse("optimizer", text)[1]
+        usual, explicit = (options_for(text, each.get(key, {})) for each in (defaults, given))
         # What stage 2 has only from stage 1's name gives way to its own options.
         inherited = key.startswith("stage2") and "stage2_optimizer" not in given
         found[key] = {**usual, **in_name, **explicit} | ({} if inherited else in_name)

@@ -20,7 +20,7 @@ from neuroevo.search import internals, provenance, running, workers
 from neuroevo.search.evaluation import Function, evaluated
 from neuroevo.search.journal import Journal
 from neuroevo.search.objective import Objective, ObjectiveSearch
-from neuroevo.search.optimizer import Optimizer, build
+from neuroevo.search.optimizer import Optimizer, build, options_for, refuse_misfiled
 from neuroevo.search.space import Space
 from neuroevo.search.steppers import parameter_search
 from neuroevo.search.store import Store
@@ -63,7 +63,9 @@ class Method:
     @property
     def options(self) -> dict[str, Any]:
         """The optimizer's. Those in its name come first."""
-        return {**(self.optimizer_options or {}), **registry.parse("optimizer", self.optimizer)[1]}
+        return (
+            options_for(self.optimizer, self.optimizer_options or {}) | registry.parse("optimizer", self.optimizer)[1]
+        )
 
     def build(self, space: Space) -> Optimizer | BaseSampler:
         return build(self.optimizer, len(space), self.population, self.options, self.seed)
@@ -108,6 +110,7 @@ def minimize(
     """
     arguments = locals()
     method = Method.of({field.name: arguments[field.name] for field in fields(Method)} | misspelt)
+    refuse_misfiled(method.optimizer_options or {}, [method.optimizer])
     objective = Objective(function, space, name)
     method.build(objective.space)  # A bad option shows before a database is made.
     store = Store(storage)

@@ -1,5 +1,6 @@
 """What an optimizer plugin is, and how one is built from its name."""
 
+import difflib
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol, runtime_checkable
@@ -40,6 +41,27 @@ def check_option_names(factory: Callable[..., Any], options: Iterable[str], posi
         for name in options:
             if name not in known:
                 raise unknown(f"{getattr(factory, '__name__', 'plugin')} option", name, known)
+
+
+def options_for(optimizer: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Of `optimizer_options`, those for any optimizer, and those filed under this one's name."""
+    name, filed = registry.parse("optimizer", optimizer)[0], _filed(options)
+    return {key: value for key, value in options.items() if key not in filed} | dict(filed.get(name, {}))
+
+
+def refuse_misfiled(options: Mapping[str, Any], optimizers: Iterable[Any]) -> None:
+    """Refuse options that are filed under an optimizer which is not in use."""
+    for name in _filed(options).keys() - {registry.parse("optimizer", each)[0] for each in optimizers}:
+        raise InputError(f"The options for {name!r} have no effect, as it is not in use. Choose it, or leave them out.")
+
+
+def _filed(options: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """A dict under any other name is an option's value, unless that name is an optimizer's, misspelt."""
+    nested, known = [name for name in options if isinstance(options[name], Mapping)], registry.names("optimizer")
+    for name in set(nested) - set(known):
+        if difflib.get_close_matches(str(name), known, cutoff=0.75):
+            raise unknown("optimizer", name, known)
+    return {name: options[name] for name in nested if name in known}
 
 
 def is_sampler(optimizer: Any) -> bool:

@@ -99,7 +99,7 @@ def main() -> None:
                 selectors=selectors,
                 seeds=step.seeds,
                 generations=step.generations,
-                stage2_generations=step.stage2_generations,
+                stage2_generations=step.stage2_generations if "optimize" in selectors else None,
                 storage=options.out / f"{step.part}.db",
                 workers=options.workers,
             )

@@ -92,7 +92,7 @@ def test_a_user_may_fix_the_structure(rng):
 
 def test_a_weak_first_input_is_found_beside_strong_ones(rng):
     u, gains = np.repeat(rng.uniform(-1, 1, (50, 5)), 40, axis=0), np.array([0.5, 1.8, 1.7, 0.9, 1.4])
-    result = ne.identify(ne.Dataset.from_arrays(u, noisy(rng, plant(u @ gains), 0.1)), family="process", **QUICK)
+    result = ne.identify(ne.Dataset.from_arrays(u, noisy(rng, plant(u @ gains), 0.1)), family="process", workers=1)
     assert [each.gain.value for each in result.process.values()] == pytest.approx(2 * gains, rel=0.05)
 
 

@@ -1,9 +1,10 @@
 import dataclasses
 
+import numpy as np
 import pytest
 
 import neuroevo as ne
-from comparison.grids import GRID
+from comparison.grids import BUDGET, GRID
 from identification import conftest, studying
 
 database, evaluations, plugin = conftest.database, conftest.evaluations, conftest.plugin
@@ -19,6 +20,7 @@ def compare(plants, database):
     """A small comparison, in this process unless it is given workers."""
 
     def compare(datasets=plants[:1], **options):
-        return ne.compare(datasets, **{"storage": database} | GRID | options)
+        once = set(np.ravel(options.get("selectors", "random"))) <= {"random", "srg"}
+        return ne.compare(datasets, **{"storage": database} | GRID | ({} if once else BUDGET) | options)
 
     return compare

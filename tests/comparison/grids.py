@@ -7,7 +7,8 @@ import neuroevo as ne
 from identification import studying
 from neuroevo.identification import records
 
-GRID = {name: value for name, value in studying.SMALL.items() if name != "recipe"}
+BUDGET = {name: studying.SMALL[name] for name in studying.NO_BUDGET}  # for the selectors that take one
+GRID = {name: value for name, value in studying.SMALL.items() if name not in ("recipe", *BUDGET)}
 GRID |= {"recipes": "thesis", "selectors": "random", "seeds": 2}
 
 

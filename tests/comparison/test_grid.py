@@ -105,7 +105,9 @@ def test_a_failed_run_stops_nothing_and_is_tried_again(compare, plugin, tmp_path
 
 
 def test_budgets_are_never_mixed(compare, plants, database):
-    ne.identify(plants[0], **studying.SMALL | {"generations": 9}, selector="random", storage=database)
+    ne.identify(
+        plants[0], **studying.SMALL | studying.NO_BUDGET | {"generations": 9}, selector="random", storage=database
+    )
     found = compare(seeds=3)
     assert found.runs["stage1_evaluations"].tolist() == [36, 24, 24]
     assert found.runs["over_budget"].tolist() == found.runs["aside"].tolist() == [True, False, False]
@@ -159,6 +161,8 @@ def test_both_recipes(compare):
         ({"optimizers": ["qiea", "cmeas"]}, "Did you mean 'cmaes'"),
         ({"optimizers": [optuna.samplers.RandomSampler()]}, "takes names"),
         ({"optimizer": "qiea"}, "Write optimizers"),
+        ({"stage2_generations": 3}, "no effect with the selector 'random'"),
+        ({"optimizer_options": {"cmaes": {"sigma": 0.1}}}, "'cmaes' have no effect"),
         ({"optimizer_options": {"qeia": {"quantum": 2}}}, "Did you mean 'qiea'"),
         ({"selectors": []}, "is empty"),
         ({"seeds": 0}, "at least 1"),

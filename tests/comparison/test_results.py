@@ -12,7 +12,7 @@ import pytest
 
 import browsing
 import neuroevo as ne
-from comparison.grids import GRID
+from comparison.grids import BUDGET, GRID
 from identification import studying
 from neuroevo.identification import records
 from neuroevo.search.store import Store
@@ -120,7 +120,7 @@ def test_the_reproduction_is_planned_for_its_hours(monkeypatch):
 
 
 def test_the_reproduction_puts_what_it_has_beside_the_published(data_dir, tmp_path, monkeypatch, capsys):
-    grid = GRID | {"optimizers": ["qiea", "cmaes"], "selectors": ["srg", "optimize"]}
+    grid = GRID | {"optimizers": ["qiea", "cmaes"], "selectors": ["srg", "optimize"], **BUDGET}
     runs = ne.compare("dryer", storage=tmp_path / "submodels.db", **grid).runs
     monkeypatch.syspath_prepend(REPRODUCTION)
     monkeypatch.setattr(sys, "argv", ["", "--tables", "--out", str(tmp_path), "--results", str(tmp_path / "results")])

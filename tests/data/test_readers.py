@@ -340,3 +340,47 @@ def test_a_broken_reader_is_named_and_passed_over(write):
             assert_read(write("log.npz"))
     finally:
         registry.installed.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("reader", "name"),
+    [
+        ("workbook", "log.ods"),
+        ("matlab", "simulink.mat"),
+        ("npz", "log.npz"),
+        ("hdf5", "log.h5"),
+        ("lvm", "one.lvm"),
+        ("tdms", "log.tdms"),
+        ("compressed", "log.csv.gz"),
+    ],
+)
+def test_a_built_in_reader_passes_the_check(write, reader, name):
+    ne.testing.check_reader(reader, write(name), "valve", "level")
+
+
+def pairs(path):
+    return [ne.Table(dict(zip(("valve", "level"), np.fromfile(path, offset=4).reshape(-1, 2).T, strict=True)))]
+
+
+def when_ours(read):
+    return lambda path, head: read(path) if head.startswith(b"RIG1") else None
+
+
+@pytest.mark.parametrize(
+    ("reader", "message"),
+    [
+        (lambda path, head: [], "claims a CSV file"),
+        (when_ours(lambda path: None), "gave None"),
+        (when_ours(lambda path: pairs(path)[0]), "must give a list"),
+        (when_ours(lambda path: [ne.Table({"valve": U, "level": Y + np.random.default_rng().random()})]), "other data"),
+        (
+            when_ours(lambda path: path.write_bytes(b"RIG1") and [ne.Table({"valve": U, "level": Y})]),
+            "changed the file",
+        ),
+        (when_ours(pairs), "bytes gave ValueError.*ne.decoding"),
+    ],
+)
+def test_the_check_catches_a_faulty_reader(tmp_path, reader, message):
+    (path := tmp_path / "monday.rig").write_bytes(b"RIG1" + np.c_[U, Y].tobytes())
+    with pytest.raises(AssertionError, match=message):
+        ne.testing.check_reader(reader, path, "valve", "level")

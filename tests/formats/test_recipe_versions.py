@@ -14,7 +14,7 @@ import pytest
 import neuroevo as ne
 from neuroevo import registry
 from neuroevo.identification.recipes import RECIPES
-from neuroevo.identification.settings import resolve
+from neuroevo.identification.settings import ignored, resolve
 
 RECORDED = Path(__file__).with_name("trials.json")
 ROUNDING = 1e-4  # Machines round differently, and training magnifies that. Another algorithm differs far more.
@@ -48,7 +48,9 @@ def plant():
 
 def values(recipe, method):
     """Of the trials of both stages."""
-    result = ne.identify(plant(), recipe=recipe, stage2_generations=3, workers=1, **SMALL | METHODS[method])
+    options = {"recipe": recipe, "stage2_generations": 3, "workers": 1} | SMALL | METHODS[method]
+    unused = dict.fromkeys(ignored(resolve(plant(), options).selector))
+    result = ne.identify(plant(), **options | unused)
     return [float(f"{trial.value:.7g}") for trial in result.stage1.trials + result.stage2.trials]
 
 

@@ -28,10 +28,10 @@ def evaluations(monkeypatch):
 
 @pytest.fixture
 def plugin():
-    """Registers an "optimizer" or a "selector" under the name "mine"."""
+    """Registers an "optimizer", a "selector" or a "family" under the name "mine"."""
 
     def register(kind, target, version="1"):
-        hooks = {f"neuroevo_{kind}s": ne.hookimpl(lambda: {"mine": target})}
+        hooks = {registry.KINDS[kind]: ne.hookimpl(lambda: {"mine": target})}
         ne.register(SimpleNamespace(**hooks, __version__=version), "mine")
 
     yield register

@@ -27,6 +27,7 @@ SMALL = {
     "workers": 1,
     "progress": False,
 }
+NO_BUDGET = {"stage2_generations": None, "stage2_population": None}  # for a selector that takes none
 EVALUATIONS = 24  # in each stage
 
 
@@ -46,7 +47,8 @@ def plant(seed=0, **split):
 
 
 def identify(storage=None, **options):
-    return ne.identify(plant(), storage=storage, **SMALL | options)
+    once = str(options.get("selector")).startswith(("random", "srg", "ensemble")) or "family" in options
+    return ne.identify(plant(), storage=storage, **SMALL | (NO_BUDGET if once else {}) | options)
 
 
 def history(study):

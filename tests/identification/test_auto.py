@@ -122,7 +122,8 @@ def test_a_long_record_is_thinned_and_validated_on_rows_never_trained_on(monkeyp
 
 @pytest.mark.parametrize("selector", ["random", "srg", "optimize"])
 def test_the_thesis_selectors_serve_auto(result, selector):
-    found = ne.identify(result.data, selector=selector, **SMALL)
+    budget = {} if selector == "optimize" else {"stage2_generations": None}
+    found = ne.identify(result.data, selector=selector, **SMALL | budget)
     assert len(found.model.members) == 1
     assert found.scores["test"].fit > 50
 

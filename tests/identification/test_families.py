@@ -149,3 +149,29 @@ def test_the_linear_baseline_is_handed_over_as_a_model(tmp_path):
     system = model.linearize()
     gains = system.C @ np.linalg.solve(np.eye(len(system.A)) - system.A, system.B) + system.D
     np.testing.assert_allclose(gains, np.diag([1 / 0.3, 2 / 0.5]), atol=0.05)
+
+
+@pytest.mark.parametrize(("curve", "needed"), [(np.positive, 0), (np.square, 1)])
+def test_beside_process_another_family_gets_a_share_only_by_a_clear_lead(curve, needed):
+    rng = np.random.default_rng(0)
+    u = rng.uniform(-1, 1, 150).repeat(5)
+    y = signal.lfilter([0, 0.4], [1, -0.8], u + 0.7 * curve(u)) + rng.normal(0, 0.02, len(u))
+    data = ne.Dataset.from_arrays(u, y)
+    options = {"family": ["process:order=1", "state-space:order=1,tanh_units=4,steps=20"], **SMALL, "generations": 1}
+    result = ne.identify(data, **options)
+    assert {trial.user_attrs["family"] for trial in result.stage2.trials} == {"process", "state-space"}
+    shares = zip(result.model.members, result.model.shares[:, 0], strict=True)
+    assert sum(share for member, share in shares if member.family != "process") == pytest.approx(needed, abs=0.1)
+    assert result.scores["test"].fit > 85
+
+
+def test_the_process_numbers_keep_to_the_form_of_any_family(plugin):
+    class Lags(registry.find("family", "process")):
+        def __init__(self):
+            super().__init__(order=1)
+
+    plugin("family", Lags)
+    structures = [
+        ne.identify(plant(), family=family, **SMALL).process["y", "u"].structure for family in ("process", "mine")
+    ]
+    assert [each.partition(",")[0] for each in structures] == ["second order", "first order"]

@@ -50,7 +50,7 @@ def test_other_data_or_settings_make_another_study(database):
         name(optimizer=TPESampler(seed=1, n_startup_trials=2)),
     ]
     assert len(set(names)) == len(names)
-    assert name(generations=2, workers=2, time_limit=50, selector="srg", stage2_population=9) == names[0]
+    assert name(generations=2, workers=2, time_limit=50, selector="srg") == name(stage2_population=9) == names[0]
     used = TPESampler(seed=1)
     assert name(optimizer=used) == name(optimizer=used, generations=2) == names[10]
 
@@ -81,6 +81,10 @@ def test_stage_2_s_settings_make_another_study():
         ({"selector": "best"}, "no selector"),
         ({"stage2_optimizer": "tpe"}, "cannot drive stage 2"),
         ({"optimizer_options": {"crosover": 1}}, "Did you mean 'crossover'"),
+        ({"selector": "srg", "stage2_generations": 3}, "stage2_generations has no effect with the selector 'srg'"),
+        ({"family": "linear", "space": {}, "stage2_population": 3}, "stage2_population has no effect"),
+        ({"optimizer_options": {"cmaes": {"sigma": 0.1}}}, "'cmaes' have no effect"),
+        ({"optimizer_options": {"qiea": {"crossover": 2}}}, "crossover must be"),
         ({"optimizer_options": 3}, "must be a dict"),
         ({"optimizer": "tpe", "optimizer_options": {"startup": 1}}, "no TPESampler option"),
         ({"optimizer": TPESampler(), "optimizer_options": {"seed": 1}}, "constructor"),

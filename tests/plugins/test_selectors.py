@@ -19,6 +19,7 @@ OPTIONS = {
     "workers": 1,
     "progress": False,
 }
+ONCE = OPTIONS | {"stage2_generations": None, "stage2_population": None}
 WASHOUT, TRAIN, ESTIMATION = 10, 135, 180
 
 
@@ -81,7 +82,7 @@ def test_srg_keeps_the_lowest_coefficient(signals, repeats):
     if repeats:
         u[60:90], y[60:90] = np.tile(u[60:63], (10, 1)), np.tile(y[60:63], (10, 1))  # One value would be frozen.
     data = dataset(u, y)
-    result, problem = ne.identify(data, selector="srg", **OPTIONS), ne.Problem(data, THESIS.scoring)
+    result, problem = ne.identify(data, selector="srg", **ONCE), ne.Problem(data, THESIS.scoring)
     networks = [problem.draw(result.hyperparameters, np.random.default_rng([3, 0, i])) for i in range(10)]
     expected = [separation(n, problem.input_scaling.apply(u), problem.output_scaling.apply(y)) for n in networks]
     assert [trial.user_attrs["srg"] for trial in result.stage2.trials] == pytest.approx(expected, 1e-10)
@@ -111,7 +112,7 @@ def test_the_test_rows_change_nothing_in_the_model(stage1, signals, selector, tm
     u[ESTIMATION:], y[ESTIMATION:] = -9 * u[ESTIMATION:], 1_000 + y[ESTIMATION:][::-1]
     results = {
         "a": ne.select_reservoir(stage1, selector),
-        "b": ne.identify(dataset(u, y), selector=selector, **OPTIONS),
+        "b": ne.identify(dataset(u, y), selector=selector, **(OPTIONS if selector == "optimize" else ONCE)),
     }
     for name, result in results.items():
         # Those depend on the verdict on the test rows.

@@ -15,13 +15,13 @@ class Process(ne.Family):
     generations, noise_model = 1, True
 
     def __init__(self, order: int | None = None, zero: bool | None = None, integrator: bool | None = None) -> None:
-        self.form = ne.ProcessForm(order, zero, integrator)
+        self.process_form: ne.ProcessForm = ne.ProcessForm(order, zero, integrator)
 
     def space(self, signals: ne.Signals) -> dict[str, BaseDistribution]:
         return {}
 
     def train(self, problem: ne.Problem, genes: Mapping[str, Any], rng: np.random.Generator) -> ne.Selection:
-        if selection := problem.process_model(self.form):
+        if selection := problem.process_model(self.process_form):
             return selection
         raise ne.InputError(
             "The family 'process' takes up to 10 inputs, and 30 pairs of an input and an output. Choose fewer columns."

@@ -22,7 +22,7 @@ def select(context: ne.SelectorContext) -> ne.Selection:
     return ne.combined(problem, parts, handicaps) if len(parts) > 1 else parts[0]
 
 
-vars(select).update(any_family=True, evolves=False)
+vars(select).update(any_family=True, evolves=False, ignores=("stage2_generations", "stage2_population"))
 
 
 class Training:

@@ -18,7 +18,7 @@ def check(candidates: int = CANDIDATES) -> None:
     ne.whole_number("candidates", candidates, 1, 1_000)
 
 
-vars(select).update(check=check, evolves=False)
+vars(select).update(check=check, evolves=False, ignores=("stage2_generations", "stage2_population"))
 
 
 def drawn(context: ne.SelectorContext, candidates: int) -> list[ne.Member]:

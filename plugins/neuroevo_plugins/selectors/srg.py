@@ -15,7 +15,7 @@ def select(context: ne.SelectorContext, candidates: int = CANDIDATES) -> ne.Sele
     return context.problem.train(members[measures["srg"].argmin()])
 
 
-vars(select).update(check=check, evolves=False)
+vars(select).update(check=check, evolves=False, ignores=("stage2_generations", "stage2_population"))
 
 
 def _measure(separation: ne.Separation, member: ne.Member) -> dict[str, float]:
