@@ -1,5 +1,6 @@
 """The C export, and what it costs: its error against Python, its memory and its operations."""
 
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -33,13 +34,13 @@ def export(model: ne.Model, name: str, float: int = 64) -> tuple[dict[str, str],
     if not isinstance(float, int) or float not in _CODE_BYTES:
         raise ne.InputError(f"float must be 32 or 64, as in c:float=32, and not {float!r}.")
     tables = tables_of(model)
-    notes = _notes(model, tables, float)
+    files = c_source.sources(model, tables, name, float)
+    notes = itertools.chain(_accuracy(model, name, files, float), _costs(model, tables, float))
     # Single precision can spoil a model, so its error is measured even if no one asks for the notes.
-    return c_source.sources(model, tables, name, float), list(notes) if float == 32 else notes
+    return files, list(notes) if float == 32 else notes
 
 
-def _notes(model: ne.Model, tables: Tables, bits: int) -> Iterator[str]:
-    yield from _accuracy(model, tables, bits)
+def _costs(model: ne.Model, tables: Tables, bits: int) -> Iterator[str]:
     own_code = "" if all(isinstance(member, ne.Member) for member in model.members) else ", and its family's own code"
     yield f"Flash: {tables.size(bits):,} bytes of tables, about {_CODE_BYTES[bits]:,} of code on a Cortex-M4{own_code}."
     step, start = (bits // 8 * reals + _FRAME_BYTES for reals in _stack(model, tables))
@@ -80,14 +81,14 @@ def _operations(model: ne.Model) -> Counter[str]:
     return counts
 
 
-def _accuracy(model: ne.Model, tables: Tables, bits: int) -> Iterator[str]:
+def _accuracy(model: ne.Model, name: str, files: dict[str, str], bits: int) -> Iterator[str]:
     u = _steps(model)
     try:
-        found = _run(model, tables, bits, u)
+        found = _run(name, files, bits, u, len(model.outputs))
     except ne.InputError as error:
         yield (unmeasured := f"The error against Python was not measured. {error}")
         if bits == 32:
-            warnings.warn(f"Single precision may spoil this model. {unmeasured}", ne.NeuroevoWarning, stacklevel=5)
+            warnings.warn(f"Single precision may spoil this model. {unmeasured}", ne.NeuroevoWarning, stacklevel=4)
         return
     errors = np.abs(found - model.free_run(u, None)[0]).max(axis=0)
     least = 1e-4 * np.abs(model.output_scaling.span)  # A model of a simulation may have next to no error of its own.
@@ -101,7 +102,7 @@ def _accuracy(model: ne.Model, tables: Tables, bits: int) -> Iterator[str]:
                 f"In C, {output!r} differs from Python by {figures}. The model magnifies rounding, as a very slow or "
                 f"an unstable one does, or one with large weights. {remedy} a smaller model or another family.",
                 ne.NeuroevoWarning,
-                stacklevel=5,
+                stacklevel=4,
             )
 
 
@@ -115,14 +116,13 @@ def _steps(model: ne.Model) -> np.ndarray:
     return np.column_stack(columns)
 
 
-def _run(model: ne.Model, tables: Tables, bits: int, u: np.ndarray) -> np.ndarray:
+def _run(name: str, files: dict[str, str], bits: int, u: np.ndarray, outputs: int) -> np.ndarray:
     """Build the C for this machine, and run it from rest in a process of its own, which a crash cannot take further."""
-    sources = c_source.sources(model, tables, "model", bits)
-    sources["run.c"] = c_source.filled("run.c.in", "model", real="float" if bits == 32 else "double")
-    real, shape = np.dtype(f"float{bits}"), (len(u), len(model.outputs))
+    sources = files | {"_run.c": c_source.filled("run.c.in", name, real="float" if bits == 32 else "double")}
+    real, shape = np.dtype(f"float{bits}"), (len(u), outputs)
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "model.dll")  # Windows wants this suffix, and the others any.
-        library.write_bytes(compilers.native("model", sources))
+        library.write_bytes(compilers.native(name, sources))
         command = [sys.executable, "-I", "-c", _RUN, str(library), str(len(u)), str(real.itemsize * np.prod(shape))]
         done = subprocess.run(command, input=u.astype(real).tobytes(), capture_output=True)
     if done.returncode:

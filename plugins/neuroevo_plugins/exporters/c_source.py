@@ -1,8 +1,8 @@
 """A model as one C99 source and header: its tables, and the code that walks them."""
 
+import re
 import string
 import textwrap
-from collections.abc import Iterable
 from importlib import resources
 from typing import Any
 
@@ -18,6 +18,7 @@ _TOLERANCES = {
 }
 """Of the search for a state of rest, by the bits of a real. Those of doubles are Python's."""
 _NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
+_LINE = re.compile(r"(.{90}\S*) ")
 _PLAIN = frozenset((string.ascii_letters + string.digits + " _-+.,:()[]%").encode())
 
 
@@ -55,15 +56,14 @@ def filled(template: str, name: str, **fields: object) -> str:
 
 def _literal(value: Any) -> str:
     """A number, in digits that read back to the same bits, or numbers in braces."""
-    if isinstance(value, Iterable):
+    if isinstance(value, tuple | np.ndarray):
         return f"{{{','.join(map(_literal, value))}}}"
     digits = repr(value if isinstance(value, int) else float(value))
     return _NOT_FINITE.get(digits, digits)
 
 
 def _table(values: np.ndarray) -> str:
-    text = ", ".join(map(_literal, values.tolist()))
-    return "\n    ".join(textwrap.wrap(text, 116, break_long_words=False, break_on_hyphens=False))
+    return _LINE.sub("\\1\n    ", ", ".join(map(_literal, values.tolist())))
 
 
 def _text(name: str) -> str:
