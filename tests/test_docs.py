@@ -1,8 +1,9 @@
 """The examples in README.md and docs/ run.
 
 A page's blocks run in order, in one namespace and one empty folder, without NEUROEVO_DATA_DIR: all of a ```python
-block, and the lines of a ```sh block that start with `neuroevo`. Other blocks, such as ```text, are skipped, and so is
-one that follows the line `<!-- not run -->`. Each search is cut to a few generations, whatever its budget.
+block, and the lines of a ```sh block that start with `neuroevo`. A ```toml block whose first line is a comment with a
+file's name is saved as that file. Other blocks, such as ```text, are skipped, and so is one that
+follows the line `<!-- not run -->`. Each search is cut to a few generations, whatever its budget.
 """
 
 import dataclasses
@@ -30,7 +31,7 @@ def blocks(page):
     return [
         (found[3], "\n" * text.count("\n", 0, found.start(4)) + re.sub(f"(?m)^{found[2]}", "", found[4]))
         for found in BLOCK.finditer(text)
-        if not found[1] and found[3] in ("python", "sh")
+        if not found[1] and found[3] in ("python", "sh", "toml")
     ]
 
 
@@ -66,6 +67,8 @@ def test_the_examples_run(page, sandbox):
     for language, code in blocks(page):
         if language == "python":
             exec(compile(code, str(page), "exec"), sandbox)
+        if language == "toml" and (named := re.match(r"\s*# (\S+\.toml)\n", code)):
+            Path(named[1]).write_text(code.lstrip(), "utf-8")
         for arguments in commands(code) if language == "sh" else ():
             result = CliRunner().invoke(main, arguments, catch_exceptions=False)
             assert result.exit_code == 0, f"neuroevo {shlex.join(arguments)}\n{result.output}"

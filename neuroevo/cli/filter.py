@@ -19,16 +19,18 @@ from neuroevo.errors import unknown
     metavar="OUTPUT=DEVIATION",
     help="A sensor's known noise. That output's interval is then for its true value, and not for a reading.",
 )
-@click.option("--particles", type=int, help="Copies of the model to run (100).")
+@click.option("--particles", type=int, help="Copies of the model to run (100, or 1,000 for equations).")
 @click.option("--seed", type=int, help="Of the particles' noise (0).")
 @recording_options
 def command(noise: dict[str, Any], **options: Any) -> None:
     """Estimate the outputs from a model and sparse measurements.
 
     This is a soft sensor. It writes each output, and the ends of its interval, for every row as CSV. The file needs
-    all of the model's inputs. Its outputs may be noisy, empty on most rows, or absent.
+    all of the model's inputs. Its outputs may be noisy, empty on most rows, or absent. A model from your own
+    equations also gets each of its states estimated.
     """
-    from neuroevo.filtering import soft_sensor
+    from neuroevo.filtering import hidden, soft_sensor
+    from neuroevo.model.equations.dynamics import equations_of
 
     settings = given({name: options.pop(name) for name in ("level", "particles", "seed")})
     job = Job(measured=True, **options)
@@ -40,8 +42,11 @@ def command(noise: dict[str, Any], **options: Any) -> None:
             f"{job.source} has no measurement of {list(outputs)}. Name its columns so, or use `neuroevo simulate`."
         )
 
+    equations = equations_of(job.model.members)
+    estimate: Any = hidden.estimate_states if equations else soft_sensor
+
     def estimates(u: Any, y: Any, history: Any) -> list[Any]:
-        found = soft_sensor(job.model, u, y, history, noise=[noise.get(name) for name in outputs], **settings)
+        found = estimate(job.model, u, y, history, noise=[noise.get(name) for name in outputs], **settings)
         return [found.mean, found.low, found.high]
 
-    job.write(estimates)
+    job.write(estimates, hidden.state_names(equations, outputs) if equations else ())

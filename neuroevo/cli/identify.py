@@ -1,5 +1,6 @@
 """`neuroevo identify`."""
 
+import itertools
 import json
 import shlex
 from pathlib import Path
@@ -32,11 +33,15 @@ class _Recorded(click.Command):
 @data_options
 @click.option("--recipe", metavar="NAME", help="auto or thesis.")
 @click.option("--family", multiple=True, metavar="NAME", help="Such as linear, or state-space:order=4; repeatable.")
+@click.option("--equations", metavar="FILE", help="Fit the parameters of your own equations, from a TOML file.")
+@click.option("--posterior", is_flag=True, help="Sample those parameters, and plot them in the report.")
 @click.option("--optimizer", metavar="NAME", help="Stage 1's. `neuroevo plugins` lists them.")
 @click.option("--selector", metavar="NAME", help="How stage 2 chooses the network.")
 @click.option("--seed", type=int, help="One seed gives one model (default 0).")
 @budget_options
-def command(source: tuple[str, ...], out: Path, as_json: bool, scheduler: str | None, **options: Any) -> None:
+def command(
+    source: tuple[str, ...], out: Path, as_json: bool, posterior: bool, scheduler: str | None, **options: Any
+) -> None:
     """Find a simulator, and report whether to trust it.
 
     SOURCE is a dataset's name, or one or more files that are each an experiment, or that each have some of the
@@ -46,12 +51,16 @@ def command(source: tuple[str, ...], out: Path, as_json: bool, scheduler: str | 
     \b
       neuroevo identify stirred-tank
       neuroevo identify log.csv --time Time --input Q1 --output T1 --output T2
+      neuroevo identify log.csv --equations tanks.toml
     """
     model, report, studies = out / "model.npz", out / "report.html", out / "studies.db"
     linear = out / "linear.npz"
     for path in (model, linear, report, studies):
         check_writable(path, source + options["test"])
-    data = load_data(source, given({name: options.pop(name) for name in DATA}))
+    if posterior and not options["equations"]:
+        raise click.UsageError("--posterior samples the parameters of your own equations. Give --equations too.")
+    reading = given({name: options.pop(name) for name in DATA})
+    data = _load_for(options["equations"], source, reading) if options["equations"] else load_data(source, reading)
     say_notes(note for note in data.notes if DOUBT not in note)  # Those came as warnings.
     options = {"storage": studies} | given(options)
     with cluster(scheduler) as executor:
@@ -61,7 +70,7 @@ def command(source: tuple[str, ...], out: Path, as_json: bool, scheduler: str | 
         result.model.save(model)
         if advised:
             result.linear_model.save(linear)
-        result.report(report, click.get_current_context().meta["typed"])
+        result.report(report, click.get_current_context().meta["typed"], posterior)
     say(_extent(data), as_json)
     _summarise(result, err=as_json)
     say(f"Model:  {model}", as_json)
@@ -75,6 +84,8 @@ def command(source: tuple[str, ...], out: Path, as_json: bool, scheduler: str | 
             "scores": {split: scores.to_dict() for split, scores in result.scores.items()},
             "verdicts": {name: verdict.to_dict() for name, verdict in result.verdicts.items()},
             "process": process.to_dict(result.process),
+            "parameters": result.parameters.to_dict("index"),
+            "remarks": result.remarks,
             "cautions": result.cautions,
             "notes": data.notes,
             "hyperparameters": result.hyperparameters,
@@ -85,6 +96,28 @@ def command(source: tuple[str, ...], out: Path, as_json: bool, scheduler: str | 
             "report": str(report),
         }
         click.echo(json.dumps(summary))
+
+
+def _load_for(file: str, source: tuple[str, ...], options: dict[str, Any]) -> "ne.Dataset":
+    """Equations name their own inputs and outputs, unless the options do."""
+    from neuroevo import registry
+    from neuroevo.model.equations.reading import read_equations
+    from neuroevo.model.equations.system import no_column
+
+    equations = read_equations(file)
+    if len(source) == 1 and registry.names_dataset(source[0]):
+        return load_data(source, options)
+    if not (equations.inputs or "inputs" in options):
+        raise ne.InputError(f"The equations in {file} read no input. Name a column of the log in one of them.")
+    names = {"inputs": equations.inputs, "outputs": list(equations.outputs)}
+    names = {side: own for side, own in names.items() if side not in options}
+    try:
+        return load_data(source, options | {side: list(map(equations.header, own)) for side, own in names.items()})
+    except ne.InputError as error:
+        for name in itertools.chain(*names.values()):
+            if f"no column {equations.header(name)!r}" in str(error):
+                raise no_column(equations, name, str(error)) from None
+        raise
 
 
 def _advises_linear(verdict: Any) -> bool:
@@ -120,6 +153,18 @@ def _summarise(result: "ne.Result", err: bool) -> None:
         say(f"Caution: {caution}", err)
     say("", err)
     _say_process(result, err)
+    if result.settings.equations:
+        _say_parameters(result, err)
+
+
+def _say_parameters(result: "ne.Result", err: bool) -> None:
+    from neuroevo.model.process import Estimate
+
+    rows = [[name, Estimate(*numbers)] for name, *numbers in result.parameters.itertuples()]
+    say_table([["Parameter", "with its 90% interval"], *rows], err)
+    for remark in result.remarks:
+        say(remark, err)
+    say("", err)
 
 
 def _say_process(result: "ne.Result", err: bool) -> None:

@@ -1,6 +1,6 @@
 """What `simulate` and `filter` share: a model and a file of its inputs go in, and its outputs come out as CSV."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -91,8 +91,11 @@ class Job:
                     "Add the model's output columns, or leave the option out."
                 )
 
-    def write(self, run: Callable[[Any, Any, Any], Any]) -> None:
-        """`run(u, y, history)` gives a record's outputs (rows, outputs) in a list, alone or before their two bounds."""
+    def write(self, run: Callable[[Any, Any, Any], Any], states: Sequence[str] = ()) -> None:
+        """`run(u, y, history)` gives a record's outputs (rows, outputs) in a list, alone or before their two bounds.
+
+        The columns of any `states` follow those of the outputs.
+        """
         import numpy as np
 
         log, rows = self.log, self.history
@@ -102,7 +105,7 @@ class Job:
         stamps = np.concatenate([stamps[rows:] for stamps in log.stamps])
         columns = [
             (name + suffix, values[part, :, i])
-            for i, name in enumerate(self.model.outputs)
+            for i, name in enumerate((*self.model.outputs, *states))
             for part, suffix in enumerate(("", "_low", "_high")[: len(values)])
         ]
         if log.offsets:

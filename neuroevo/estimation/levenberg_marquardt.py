@@ -59,8 +59,12 @@ def levenberg_marquardt(
     whitening: float,
     steps: int,
     allowed: Callable[[Model], Model] = lambda model: model,
+    damping: float = 0.0,
 ) -> Model:
-    """The model after at most `steps` steps. `allowed` brings each new one back to those that are, such as stable."""
+    """The model after at most `steps` steps. `allowed` brings each new one back to those that are, such as stable.
+
+    `damping` is the first step's. By default it follows the curvature.
+    """
     rows = np.maximum(sum(stretch.counted.sum(axis=0) for stretch in stretches), 1)
 
     def measure(model: Model) -> tuple[float, Array]:
@@ -73,7 +77,7 @@ def levenberg_marquardt(
         return rows @ np.log(squares / rows) + decay @ model.weights**2, squares / rows
 
     loss, variance = measure(model)
-    losses, damping = [loss], 0.0
+    losses = [loss]
     for _ in range(steps):
         parts = (model.normal_equations(u, fed, y, counted / variance, whitening) for u, fed, y, counted in stretches)
         normal = functools.reduce(operator.iadd, parts)

@@ -1,6 +1,7 @@
 """The genetic particle filter and the evolutionary filter, which share their moves, and the soft sensor."""
 
 from neuroevo.filtering.evolutionary import EvolutionaryFilter, EvolutionRun
+from neuroevo.filtering.hidden import StateEstimates, estimate_states
 from neuroevo.filtering.models import (
     DensityModel,
     LinearGaussian,
@@ -43,11 +44,13 @@ __all__ = [
     "NonlinearGrowth",
     "Proposal",
     "SoftEstimates",
+    "StateEstimates",
     "StateSpaceModel",
     "StochasticVolatility",
     "accept",
     "breed",
     "checked_moves",
+    "estimate_states",
     "soft_sensor",
     "standard_normal",
     "survivors",

@@ -63,7 +63,7 @@ def soft_sensor(
     if not len(inputs) or (np.abs(measured) > _LARGEST).any():
         raise InputError(f"The record has no rows, or a measurement beyond {_LARGEST:g}. Give NaN for a missing one.")
     scale = np.maximum(model.residual_scale, 1e-9 * np.abs(model.output_scaling.span))
-    known = np.maximum(_known_noise(noise, model.outputs), 1e-6 * scale)
+    known = np.maximum(known_noise(noise, model.outputs), 1e-6 * scale)
     if history is None and model.restless.any():  # Only a measurement can say where an integrator starts.
         history = inputs[:1], measured[np.isnan(measured).argmin(axis=0), np.arange(len(model.outputs))][None]
     free, clamped = model.free_run(inputs, history)
@@ -106,7 +106,7 @@ def soft_sensor(
     return SoftEstimates(mean, low, high, fitted, share[-1])
 
 
-def _known_noise(noise: Any, outputs: tuple[str, ...]) -> Array:
+def known_noise(noise: Any, outputs: tuple[str, ...]) -> Array:
     values = floats("noise", np.nan if noise is None else noise)
     if values.shape not in ((), (1,), (len(outputs),)) or (values < 0).any() or (values > _LARGEST).any():
         raise InputError(

@@ -7,6 +7,7 @@ from typing import Any
 from optuna.distributions import distribution_to_json
 
 from neuroevo.data.dataset import Dataset
+from neuroevo.identification import equations
 from neuroevo.identification.settings import Settings
 from neuroevo.search.provenance import digest, of_optimizer, pinned, plain
 from neuroevo.text import as_label
@@ -32,6 +33,11 @@ def stage1(data: Dataset, settings: Settings) -> dict[str, Any]:
 def _families(settings: Settings) -> dict[str, Any]:
     """Nothing where the recipe chooses, as its name and version then say it all."""
     populations = [each.population for each in settings.families]
+    if settings.equations:
+        return {
+            "family": [equations.NAME, *settings.family],
+            "equations": digest([settings.equations.text, equations.VERSION]),
+        }
     return {"family": list(settings.family), "populations": populations} if settings.family else {}
 
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 import optuna
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from neuroevo.analysis import baseline, plots, process_plots, report, verdict
+from neuroevo.analysis import baseline, equations, plots, process_plots, report, verdict
 from neuroevo.analysis.arx import Arx, fit_arx
 from neuroevo.analysis.first_order import process_numbers
 from neuroevo.analysis.metrics import Scores, score
@@ -20,19 +21,23 @@ from neuroevo.arrays import Array
 from neuroevo.checking.usual import with_usual_errors
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.names import Names, as_names, match_columns
+from neuroevo.errors import InputError
 from neuroevo.estimation.paths import ProcessForm
 from neuroevo.estimation.problem import Problem
 from neuroevo.estimation.runs import Signals
 from neuroevo.estimation.selection import Selection
+from neuroevo.estimation.state_space.training import StateSpaceTraining
 from neuroevo.files import replacing
-from neuroevo.identification import families
+from neuroevo.identification import families, recipes
 from neuroevo.identification.settings import OPTIONS, Settings, ignored
 from neuroevo.model.bands import residual_quantiles
+from neuroevo.model.equations.dynamics import FittedEquations, equations_of
 from neuroevo.model.model import Model
 from neuroevo.model.prediction import load_rate
-from neuroevo.model.process import ProcessNumbers
+from neuroevo.model.process import Estimate, ProcessNumbers
 from neuroevo.model.verdict import Verdict
 
+_BLACK_BOX_UNITS, _BLACK_BOX_STEPS, _BLACK_BOX_WORK = 8, 40, 1e10
 _DRAWN = 5
 """The outputs, and the inputs, that get figures unless others are asked for."""
 
@@ -65,6 +70,38 @@ class Result:
                 for i, (output, verdict) in enumerate(self.verdicts.items())
                 for input, numbers in zip(self.data.inputs, process_numbers(self.data, i, verdict, form), strict=True)
             }
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        """The equations' fitted parameters by name: `value`, and the 90% interval's `low` and `high`."""
+        return equations.parameter_table(equations_of(self._model.members))
+
+    @property
+    def initial_states(self) -> pd.DataFrame:
+        """The equations' states at the first row of each record that was fitted."""
+        member = self._equations
+        return pd.DataFrame(member.findings.initial_states, columns=list(member.system.equations.states))
+
+    @property
+    def remarks(self) -> list[str]:
+        """Sentences on the `parameters`: those at a bound, those that the log cannot tell apart, and other doubts."""
+        member = equations_of(self._model.members)
+        return equations.remarks(member, self.verdicts, bool(self.data.sample_time)) if member else []
+
+    @functools.cached_property
+    def posterior(self) -> pd.DataFrame:
+        """Samples of the `parameters`, a row each, by the evolutionary filter."""
+        from neuroevo.identification import posterior  # It loads the filters' kernels.
+
+        member, problem = self._equations, Problem(self.data, self.settings.recipe.scoring)
+        with threadpool_limits(1):
+            return pd.DataFrame(posterior.sample(member, problem, self.settings.seed), columns=list(member.parameters))
+
+    @property
+    def _equations(self) -> FittedEquations:
+        if member := equations_of(self._model.members):
+            return member
+        raise InputError("Only a model from your own equations has states and parameters. Identify with equations.")
 
     @functools.cached_property
     def runs(self) -> dict[str, list[FreeRun]]:
@@ -100,7 +137,14 @@ class Result:
         """For each output, whether to trust the model."""
         judge = verdict.Judge(self._model, self.data, self.runs)
         with threadpool_limits(1):
-            return {name: judge.verdict(arx) for name, arx in self.baselines.items()}
+            verdicts = {name: judge.verdict(arx) for name, arx in self.baselines.items()}
+            if not (member := equations_of(self._model.members)):
+                return verdicts
+            errors = _black_box_errors(self.data, member.order, judge.split)
+        return {
+            name: equations.beside_black_box(each, errors[name], bool(self.settings.family))
+            for name, each in verdicts.items()
+        }
 
     @property
     def cautions(self) -> list[str]:
@@ -118,15 +162,19 @@ class Result:
             drawn["search", name] = plots.progress(name.capitalize(), trial_values(study))
         return drawn
 
-    def report(self, path: str | os.PathLike[str], command: str | None = None) -> None:
-        """Write the report as one HTML file. It gives `command` as the way to reproduce it, or else a Python call."""
+    def report(self, path: str | os.PathLike[str], command: str | None = None, posterior: bool = False) -> None:
+        """Write the report as one HTML file. It gives `command` as the way to reproduce it, or else a Python call.
+
+        With `posterior`, it plots that of the equations' parameters.
+        """
         facts = {"recipe": self.settings.recipe.name, "selector": self.settings.selector}
         # Stage 1's winner may have no part in the model.
         if self.settings.family or any(member.family == self.settings.recipe.family for member in self.model.members):
-            facts |= self.hyperparameters
+            facts |= {} if self.settings.equations else self.hyperparameters
+        sampled = equations.posterior_figures(self.posterior, self.parameters["value"]) if posterior else {}
         page = self._rendered(
             page=True,
-            figures=self.figures(),
+            figures=self.figures() | sampled,
             left_out=sum(len(names[_DRAWN:]) for names in (self.data.inputs, self.data.outputs)),
             scores=self.scores,
             baselines=self.baselines,
@@ -145,6 +193,8 @@ class Result:
 
     def _rendered(self, **content: Any) -> str:
         content["description"] = self._model.describe().splitlines()
+        parameters = {name: Estimate(*row) for name, *row in self.parameters.itertuples()}
+        content |= {"equations": self.settings.equations, "parameters": parameters, "remarks": self.remarks}
         return report.render(
             data=self.data, verdicts=self.verdicts, process=self.process, cautions=self.cautions, **content
         )
@@ -159,6 +209,28 @@ class Result:
         return f"<Result for {self.data.name!r}; RMSE: {errors}>"
 
 
+def _black_box_errors(data: Dataset, order: int, split: str) -> dict[str, float]:
+    """Each output's RMSE by one small state-space network, with no search. It is NaN if there is none."""
+    errors = dict.fromkeys(data.outputs, np.nan)
+    if split not in data.splits:  # A step test has no rows to try one on.
+        return errors
+    problem = Problem(data, recipes.AUTO.scoring)
+    training = StateSpaceTraining(order + 1, _BLACK_BOX_UNITS, steps=_BLACK_BOX_STEPS)
+    try:
+        with np.errstate(all="ignore"):
+            selection = training.train(problem, _BLACK_BOX_WORK, np.random.default_rng(0)).selection
+    except np.linalg.LinAlgError:
+        return errors
+    runs = free_runs(model_of(selection, problem, data), data, held_out_of(selection, problem))[split]
+    scores = score(np.vstack([run.measured for run in runs]), np.vstack([run.simulated for run in runs]), data.outputs)
+    return {name: each.rmse for name, each in scores.outputs.items()}
+
+
+def held_out_of(selection: Selection, problem: Problem) -> Array | None:
+    """What `Result.held_out` holds."""
+    return None if problem.thinned else problem.output_scaling.undo(selection.held_out[problem.validation_rows])
+
+
 def _positions(chosen: Names, names: Sequence[str]) -> list[int]:
     return list(range(len(names)))[:_DRAWN] if chosen is None else match_columns(names, as_names(chosen))
 
@@ -167,7 +239,10 @@ def _python_call(settings: Settings, data: Dataset) -> list[str]:
     """The lines of a call with every setting that decides the model. The storage may hold a password."""
     options = {name: getattr(settings, name) for name in OPTIONS}
     spelled = {name: repr(value) for name, value in options.items() if value not in (None, {}, ())}
-    usual = families.joint_space(families.each_searched(settings.family, settings.recipe, Signals.of(data), {}))
+    if settings.equations:
+        spelled["equations"], usual = repr(settings.equations.text), settings.space
+    else:
+        usual = families.joint_space(families.each_searched(settings.family, settings.recipe, Signals.of(data), {}))
     if len({each.population for each in settings.families}) > 1:  # Each had its own.
         del spelled["population"]
     ranges = [f"{name!r}: optuna.distributions.{each}" for name, each in settings.space.items() if each != usual[name]]

@@ -41,6 +41,12 @@ class StageSearch:
             title=f"Stage {self.stage}",
             measure="RMSE",
         )
+        if reached.trials and reached.best == math.inf and self.settings.equations:
+            raise InputError(
+                f"The equations in {self.settings.equations.source} blow up on this log, or give no number, from all "
+                f"{reached.evaluations:,} starts. Check their signs, their unit of time, the ranges, and any log or "
+                "division that may meet zero."
+            )
         if reached.trials and reached.best == math.inf:
             raise InputError(
                 f"All {reached.evaluations:,} evaluations of stage {self.stage} failed: none gave a finite error, so "

@@ -18,8 +18,9 @@ from neuroevo.data.dataset import Dataset
 from neuroevo.errors import InputError, unknown, whole_number
 from neuroevo.estimation import process
 from neuroevo.estimation.runs import Signals
-from neuroevo.identification import families, recipes
+from neuroevo.identification import equations, families, recipes
 from neuroevo.identification.families import Searched
+from neuroevo.model.equations.reading import Equations, read_equations
 from neuroevo.search import provenance, running, workers
 from neuroevo.search.optimizer import build, check_option_names, is_sampler, options_for, refuse_misfiled
 
@@ -45,6 +46,8 @@ class Settings:
     stage2_generations: int
     stage2_population: int
     workers: int
+    equations: Equations | None = None
+    """With these, `family` is only what learns the rest."""
     seed: int = 0
     time_limit: float | None = None
     # It may hold a password.
@@ -59,6 +62,11 @@ class Settings:
     """No option, but what sets this call's studies apart if its code has neither source nor version."""
 
     @property
+    def names_families(self) -> bool:
+        """Whether the user has chosen what to search, and not the recipe."""
+        return bool(self.family or self.equations)
+
+    @property
     def seconds(self) -> float:
         """The time limit, or inf."""
         return self.time_limit or math.inf
@@ -66,7 +74,7 @@ class Settings:
     @property
     def stage_seconds(self) -> tuple[float, float]:
         """Each stage's part of that."""
-        share = _FAMILY_SEARCH_SHARE if self.family else self.recipe.stage1_share
+        share = _FAMILY_SEARCH_SHARE if self.names_families else self.recipe.stage1_share
         return self.seconds * share, self.seconds * (1 - share)
 
 
@@ -90,11 +98,16 @@ def resolve(data: Dataset, options: Mapping[str, Any]) -> Settings:
     recipe = recipes.RECIPES[recipe_name]
     named = families.listed(given.pop("family", ()))
     # Too few moves leave no rows to test a richer model on.
-    if recipe.mixes and data.is_step_test and not (named or given.keys() & {"selector", "space"}):
+    if recipe.mixes and data.is_step_test and not (named or given.keys() & {"selector", "space", "equations"}):
         named = ("process",) if process.takes(len(data.inputs), len(data.outputs)) else ()
-    defaults = _defaults(data, recipe, named)
-    ranges = {**defaults.get("space", {}), **given.get("space", {})}
-    searched = families.each_searched(defaults["family"], recipe, Signals.of(data), ranges)
+    if "equations" in given:
+        given["equations"], recipe = read_equations(given["equations"]), equations.scored(recipe)
+        searched = equations.each_searched(data, named, given)
+        defaults = _defaults(data, recipe, ()) | equations.DEFAULTS | {"family": named}
+    else:
+        defaults = _defaults(data, recipe, named)
+        ranges = {**defaults.get("space", {}), **given.get("space", {})}
+        searched = families.each_searched(defaults["family"], recipe, Signals.of(data), ranges)
     values: dict[str, Any] = defaults | given | {"recipe": recipe, "space": families.joint_space(searched)}
 
     _check_selector(values["selector"], searched)

@@ -19,9 +19,10 @@ from neuroevo.estimation.family import Candidate
 from neuroevo.estimation.problem import Problem
 from neuroevo.estimation.selection import Selection
 from neuroevo.identification import identity, records
+from neuroevo.identification.equations import EquationsFamily
 from neuroevo.identification.families import Searched
 from neuroevo.identification.family_search import FamilySearch, gene_search
-from neuroevo.identification.result import Result, model_of
+from neuroevo.identification.result import Result, held_out_of, model_of
 from neuroevo.identification.searching import StageSearch
 from neuroevo.identification.selector import SelectorContext
 from neuroevo.identification.settings import OPTIONS, Settings, find_selector, refuse_unused, resolve
@@ -32,6 +33,7 @@ from neuroevo.search.store import Store
 _STAGE1_ONLY = (
     "recipe",
     "family",
+    "equations",
     "space",
     "optimizer",
     "optimizer_options",
@@ -63,6 +65,7 @@ def identify(
     *,
     recipe: str | None = None,
     family: str | Sequence[str] | None = None,
+    equations: str | os.PathLike[str] | None = None,
     time_limit: float | None = None,
     seed: int | None = None,
     storage: str | os.PathLike[str] | None = None,
@@ -87,6 +90,7 @@ def identify(
     Args:
         recipe: "auto" or "thesis".
         family: The kinds of model to search, such as "linear" or ["state-space:order=4", "reservoir"].
+        equations: Your own equations, whose parameters are to be fitted: a TOML file, or its text.
         optimizer: Stage 1's: a plugin's name, or an Optuna sampler.
         selector: How stage 2 chooses the network: a plugin's name.
         seed: One seed gives one model, whatever the workers and however often the search is interrupted.
@@ -133,15 +137,16 @@ def run_stage1(data: Dataset, settings: Settings, options: dict[str, Any], deadl
     known_as = identity.stage1(data, settings)
     search = StageSearch(data, settings, store, known_as, deadline)
     study = search.journal.study
-    candidates = (_search_families if settings.family else _search_recipe)(problem, search)
+    candidates = (_search_families if settings.names_families else _search_recipe)(problem, search)
     genes = dict(candidates[0].genes)
     first = Stage1(genes, study, data, search.journal.saved, candidates, options, known_as, problem, store)
 
     def example() -> Result:
         best = candidates[0]
         with threadpool_limits(1):
-            if settings.family:
-                selection = best.family.train(problem, genes, np.random.default_rng(best.seed))
+            if settings.names_families:
+                family = best.family.alone() if isinstance(best.family, EquationsFamily) else best.family
+                selection = family.train(problem, genes, np.random.default_rng(best.seed))
             else:
                 selection = problem.train(SelectorContext(candidates, problem, search).draw(0))
         return _result(first, settings, selection, study)
@@ -173,7 +178,7 @@ def _score(problem: Problem, searched: Searched, repeats: int, task: Task) -> fl
 
 def run_stage2(first: Stage1, settings: Settings, deadline: float) -> Result:
     problem, known_as = first._problem, identity.stage2(first._identity, first.hyperparameters, settings)
-    if settings.family:
+    if settings.names_families:
         known_as["candidates"] = identity.digest([[each.name, each.genes, each.seed] for each in first._candidates])
     search = StageSearch(first.data, settings, first._store, known_as, deadline)
     with threadpool_limits(1):
@@ -190,6 +195,5 @@ def run_stage2(first: Stage1, settings: Settings, deadline: float) -> Result:
 
 def _result(first: Stage1, settings: Settings, selection: Selection, study: optuna.Study) -> Result:
     data, problem = first.data, first._problem
-    held_out = None if problem.thinned else problem.output_scaling.undo(selection.held_out[problem.validation_rows])
-    model = model_of(selection, problem, data)
+    model, held_out = model_of(selection, problem, data), held_out_of(selection, problem)
     return Result(model, data, settings, first.hyperparameters, first.study, study, held_out)

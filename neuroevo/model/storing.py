@@ -51,6 +51,10 @@ def _member(arrays: State) -> Dynamics:
         order = None if origin["order"] is None else int(origin["order"])
         dead_time = int(origin.get("dead_time", 0))
         return replace(Member.from_arrays(arrays), family=family, order=order, dead_time=dead_time)
+    if family == "equations":
+        from neuroevo.model.equations.dynamics import FittedEquations  # Other models need not wait for its parser.
+
+        return FittedEquations.from_arrays(arrays)
     if family not in registry.names("family"):
         raise InputError(
             f"This model is of the family {family!r}, from the plugin {origin['plugin']!r}, which is not installed. "

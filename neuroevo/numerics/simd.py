@@ -160,6 +160,17 @@ _define((operator.truediv,), "fdiv")
 # Where `a` is NaN these give `b`, so a clipped value is always a number.
 minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+less = _lanewise(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<", a, b), _DOUBLES))
+
+
+@intrinsic
+def where(_: Any, condition: Any, a: Any, b: Any) -> Any:
+    """`a` in the lanes where `condition` is not zero, and `b` in the others."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_unordered("!=", args[0], _DOUBLES(None)), *args[1:])
+
+    return _vector(_vector, _vector, _vector), build
 
 
 @intrinsic

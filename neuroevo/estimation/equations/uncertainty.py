@@ -1,0 +1,126 @@
+"""The parameters' intervals, and what the log cannot tell of them.
+
+A free run's errors are correlated, so its rows hold less than their number says. With J the outputs' derivatives by
+the weights and S the errors' covariance, from a noise model of each output, the weights' covariance is the sandwich
+
+    (J'J)^-1 J'SJ (J'J)^-1
+
+of Ljung (System Identification, section 9.3). A weak prior keeps it finite where the log says nothing.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.signal import lfilter
+from scipy.sparse.csgraph import connected_components
+from scipy.special import stdtrit
+
+from neuroevo.arrays import Array
+from neuroevo.estimation import noise
+from neuroevo.estimation.equations.fit import Fit
+from neuroevo.text import number
+
+_PRIOR = 1.0  # The precision of a weight before the log, in the unit cube.
+LEAST_VARIANCE = 1e-12  # Of a scaled output. Below it, the finite differences' own errors would pass for knowledge.
+_LOOSE = 0.1  # A standard deviation, in the unit cube, at which the log has hardly narrowed a range.
+_TIED = 10.0  # So many times narrower would an interval be, if the other weights were known.
+_CORRELATED = 0.9
+_AT_BOUND = 1e-6
+_LEVEL = 0.95  # of each end
+
+
+class Uncertainty:
+    """Of all weights of a `fit` at its optimum."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit, size = fit, len(fit.weights)
+        _, _, y, counted = fit.stretch
+        errors = y - fit.simulated()
+        self.variances = np.maximum(fit.mean_squares(), LEAST_VARIANCE)
+        slopes, first = np.zeros((*y.shape, size)), 0
+        for record in range(len(fit.records)):
+            own = np.nan_to_num(fit.differenced(record, central=True)[:, :, 1:], posinf=0, neginf=0)
+            slopes[first : (first := first + len(own)), :, fit.positions(record)] = own
+        slopes *= (counted / np.sqrt(self.variances))[:, :, None]
+        errors *= counted / np.sqrt(self.variances)
+
+        information = np.tensordot(slopes, slopes, ((0, 1), (0, 1)))
+        self._alone = 1 / np.sqrt(information.diagonal() + _PRIOR)
+        strengths, axes = np.linalg.eigh((information + _PRIOR * np.eye(size)) * np.outer(self._alone, self._alone))
+        axes *= self._alone[:, None]
+        inverse = axes / np.maximum(strengths, _PRIOR * self._alone.min() ** 2) @ axes.T
+        scatter = self._scatter(slopes, errors)
+        known = max(float(np.sum(inverse * information)), 1.0)
+        self.inflation = max(float(np.sum(inverse * scatter)) / known, 1.0)
+        """How many rows hold as much as one would if the errors were independent."""
+        # The fit has taken up part of the errors, which is what Student's t allows for.
+        rows = counted.sum() / self.inflation
+        self._freedom = max(rows - known, 2.0)
+        self.covariance = inverse @ (scatter * max(rows / self._freedom, 1.0) + _PRIOR * np.eye(size)) @ inverse
+        self.deviations = np.sqrt(self.covariance.diagonal().clip(1e-300))
+
+    def _scatter(self, slopes: Array, errors: Array) -> Array:
+        """J'SJ. With D(q) v = e for an output's errors v, J'v is e times J filtered backwards by 1 / D."""
+        counted = self.fit.stretch.counted
+        filtered, innovations = np.zeros_like(slopes), np.zeros_like(errors)
+        for output, rows in enumerate(map(np.flatnonzero, counted.T)):
+            starts = noise.stretches([each.counted[:, output] for each in self.fit.records])
+            model = noise.NoiseModel(errors[rows, output], starts)
+            innovations[rows, output] = model.innovations
+            polynomial = _stable(np.append(1.0, -np.repeat(model.weights, np.diff(model.edges))), len(rows))
+            for own in np.split(rows, starts[1:]):
+                filtered[own, output] = lfilter([1.0], polynomial, slopes[own[::-1], output], axis=0)[::-1]
+        together = innovations.T @ innovations / np.sqrt(np.outer(counted.sum(axis=0), counted.sum(axis=0)))
+        return np.tensordot(filtered, together @ filtered, ((0, 1), (0, 1)))
+
+    def intervals(self) -> Array:
+        """(parameters, 2), in the equations' units and within their ranges."""
+        simulator, own = self.fit.simulator, self.fit.positions(0)
+        reach = stdtrit(self._freedom, _LEVEL) * self.deviations[own]
+        ends = simulator.box.values((self.fit.weights[own] + np.outer([-1, 1], reach)).clip(0, 1))
+        return ends.clip(simulator.box.low, simulator.box.high).T[: simulator.shared]
+
+    def remarks(self) -> list[str]:
+        """Sentences on the weights that are at a bound, that the log does not show, or that it cannot tell apart."""
+        equations, shared = self.fit.simulator.system.equations, self.fit.simulator.shared
+        names = [f"{name!r}" for name in equations.parameters]
+        names += [f"the initial {name!r}" for name in equations.states] * len(self.fit.records)
+        ranges = [*equations.parameters.values(), *[*equations.states.values()] * len(self.fit.records)]
+        free = np.array([low < high for low, high in ranges])
+        loose = free & (self.deviations > _LOOSE)
+        tied = free & (self.deviations > _TIED * self._alone * np.sqrt(self.inflation))
+
+        correlations = np.abs(self.covariance / np.outer(self.deviations, self.deviations))
+        linked = (correlations > _CORRELATED) & np.outer(tied, tied) & (loose | loose[:, None])
+        labels = connected_components(linked)[1]
+        groups = [np.flatnonzero(labels == label) for label in np.unique(labels[:shared])]
+        groups = [group for group in groups if len(group) > 1]
+        grouped = set(itertools.chain(*groups))
+        said = [
+            f"The log cannot tell {_listed([names[i] for i in group])} apart: a change of one is made up by the "
+            "others. Hold one at a known value, or measure another signal."
+            for group in groups
+        ]
+        if unseen := [names[i] for i in np.flatnonzero(loose[:shared]) if i not in grouped]:
+            said.append(
+                f"The log says little of {_listed(unseen)}. Hold it at a known value, or excite what it acts on."
+            )
+        for i in np.flatnonzero(free & ~loose & (np.abs(self.fit.weights - 0.5) > 0.5 - _AT_BOUND)):
+            side = round(self.fit.weights[i])
+            said.append(
+                f"{names[i][0].upper()}{names[i][1:]} ended at its {('lower', 'upper')[side]} bound, "
+                f"{number(ranges[i][side])}. Widen its range, unless no other value is possible."
+            )
+        return list(dict.fromkeys(said))
+
+
+def _stable(polynomial: Array, rows: int) -> Array:
+    """With its roots drawn in until none outlasts the `rows`."""
+    radius = np.abs(np.roots(polynomial)).max(initial=1e-9)
+    return polynomial * min((1 - 1 / rows) / radius, 1.0) ** np.arange(len(polynomial))
+
+
+def _listed(names: Sequence[str]) -> str:
+    *others, last = dict.fromkeys(names)
+    return f"{', '.join(others)} and {last}" if others else last
