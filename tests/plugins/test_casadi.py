@@ -1,3 +1,5 @@
+import re
+
 import casadi as ca
 import numpy as np
 import pytest
@@ -108,3 +110,28 @@ def test_a_family_without_c_and_a_missing_casadi_are_named(model, tmp_path, monk
     monkeypatch.setattr(exporter, "ca", None)
     with pytest.raises(ne.InputError, match="extra `casadi`"):
         ne.export(model, "casadi", tmp_path)
+
+
+EQUATIONS = """
+[states]
+x = [-1, 1]
+v = [-1, 1]
+[parameters]
+spring = [0.5, 2]
+[derivatives]
+x = "v"
+v = "force - 0.5 * v - spring * sin(x) - x**3 - 0.01 * sign(v) * sqrt(abs(v))"
+[outputs]
+position = "x"
+"""
+
+
+def test_equations_go_to_casadi_and_to_floats(tmp_path):
+    (tmp_path / "duffing.toml").write_text(EQUATIONS)
+    record = ne.load_dataset("duffing").records[0]
+    data = ne.Dataset.from_arrays(record.u[:300], record.y[:300], inputs="force", outputs="position", sample_time=0.25)
+    model = ne.identify(data, equations=tmp_path / "duffing.toml", generations=1, workers=1).model
+    ne.export(model, "casadi", tmp_path, "plant")
+    np.testing.assert_allclose(run(tmp_path, model, record.u), model.free_run(record.u, None)[0], rtol=0, atol=1e-9)
+    stated = ne.export(model, "c:float=32", tmp_path).notes[0]
+    assert float(re.search(r"at most ([\d.e-]+)", stated)[1]) < 1e-3
