@@ -17,6 +17,8 @@ from .data.files.table import decoding as decoding
 from .data.reading import Recording as Recording
 from .data.reading import read as read
 from .data.reading import read_records as read_records
+from .designing.api import Design as Design
+from .designing.api import design as design
 from .errors import InputError as InputError
 from .errors import NeuroevoWarning as NeuroevoWarning
 from .errors import real_number as real_number

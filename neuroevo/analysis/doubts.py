@@ -21,8 +21,10 @@ _AT_ONCE = 0.05  # of a response's peak
 _BEYOND = 0.5  # An output's ranges by which its rest may lie outside its range.
 
 UNCERTAIN = "is uncertain"
-_MOVE_THE_LOOP = "Move the set point up and down several times, or put the loop in manual and step {inputs}."
-_STEP = "Step {inputs} up and down several times, each time until {output} settles."
+DESIGN = "`neuroevo design` writes such a test."
+"""It follows each remedy that asks for a better log."""
+_MOVE_THE_LOOP = "Move the set point up and down several times, or put the loop in manual and step {inputs}. " + DESIGN
+_STEP = "Step {inputs} up and down several times, each time until {output} settles. " + DESIGN
 
 
 class Doubt(NamedTuple):
@@ -62,14 +64,14 @@ def of_the_log(data: Dataset, output: str, found: Excitation) -> Iterator[Doubt]
             f"Cannot tell: {name} follows {output!r}",
             f"It looks like a result of {output!r}, not a cause, so the model reads {output!r} off it and need not "
             f"learn the other inputs' effects. It can stand in for the sensor. To model the plant, leave {name} out, "
-            "or if a controller sets it, move the set point.",
+            f"or if a controller sets it, move the set point. {DESIGN}",
         )
     if found.together:
         yield Doubt(
             f"Cannot tell: {listed(data.inputs[i] for i in found.together)} "
             + ("move together" if found.together[1:] else "moves with the other inputs"),
             "The model is good for replaying them together, as in this log. Their separate effects cannot be told. "
-            "Step one at a time while the others hold still, or leave one out, such as a set point beside its valve.",
+            f"Leave one out, such as a set point beside its valve, or move them apart. {DESIGN}",
         )
     if (pure := np.flatnonzero(found.coupling.echo > _PURE_ECHO)).size:
         yield _feedback(data, output, pure.tolist())

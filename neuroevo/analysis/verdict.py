@@ -9,7 +9,7 @@ import numpy as np
 
 from neuroevo.analysis import doubts, metrics
 from neuroevo.analysis.arx import Arx
-from neuroevo.analysis.doubts import Doubt, listed
+from neuroevo.analysis.doubts import DESIGN, Doubt, listed
 from neuroevo.analysis.excitation import Excitation, excitation
 from neuroevo.analysis.response import ErrorModel, Response, responses_to
 from neuroevo.analysis.runs import LEVEL, FreeRun, held_run, inputs_of, judged_split, whole_runs
@@ -156,6 +156,7 @@ class _Case:
     def _step_test(self) -> tuple[Grade, str, str]:
         """No rows are left to try the model on, so all rests on how closely the log confirms its few parameters."""
         more = "Step the inputs up and down several times to test it on rows left out, and to see any nonlinearity."
+        more += f" {DESIGN}"
         if not all(member.is_linear for member in self.judge.model.members):
             reason = "The inputs move too seldom to test a nonlinear model. The default recipe fits a process model."
             return "unknown", _CANNOT_TELL, f"{reason} {more}"
@@ -163,10 +164,8 @@ class _Case:
             reason = f"No linear model fits all of this log, as when the gain changes with the level. {more}"
             return "unknown", "Cannot tell: the steps differ in their effect", reason
         if not self.error_model.inputs_matter(_STEP_EVIDENCE):
-            reason = (
-                f"{self.name!r} does nothing after a move that it could not have done by itself. Make larger steps."
-            )
-            return "unknown", "Cannot tell: the inputs explain nothing", reason
+            reason = f"{self.name!r} does nothing after a move that it could not have done by itself."
+            return "unknown", "Cannot tell: the inputs explain nothing", f"{reason} Make larger steps. {DESIGN}"
         if doubt := next(self._doubts(), None):
             return "unknown", *doubt
         quality = (
@@ -183,19 +182,19 @@ class _Case:
         if self.rows < MIN_ROWS:
             return (
                 f"Only {self.rows} {self.split} rows have a measurement, and a verdict needs {MIN_ROWS}. "
-                "Record for longer, or end the log where its measurements end."
+                f"End the log where its measurements end, or record for longer. {DESIGN}"
             )
         # A step in the last rows of a warm-up still shows in the rows that follow.
         led = [s._replace(start=max(s.first, s.start - (s.stop - s.start) // 20)) for s in self.data.splits[self.split]]
         if np.all(np.ptp(inputs_of(self.data, led), axis=0) <= STILL_INPUT * np.ptp(self.judge.u, axis=0)):
             return (
                 f"No input moves in the {self.split} rows, so they do not show how the system responds, whatever the "
-                "errors are. Record a log in which the inputs go up and down several times, to its end."
+                f"errors are. Record a log in which the inputs go up and down several times, to its end. {DESIGN}"
             )
         if self.rmse["mean"] < STILL_OUTPUT * self.deviation and not self.fit["model"] > NO_FIT:
             return (
                 f"This output hardly moves in the {self.split} rows, and the model is no better than each record's "
-                "mean there. Test on rows in which it changes."
+                f"mean there. Test on rows in which it changes. {DESIGN}"
             )
         return ""
 
@@ -220,14 +219,14 @@ class _Case:
                 "Cannot tell: the inputs explain nothing",
                 f"The model reaches a fit of {self.fit['model']:.1f}%, and {self.fit['held']:.1f}% with its inputs "
                 f"held, so it only carries on a drift or a cycle of {self.name!r}. Do not use it to foresee what a "
-                "move does. Look for a missing input, or step the inputs by more.",
+                f"move does. Look for a missing input, or step the inputs by more. {DESIGN}",
             )
         if self.fit["linear"] > NO_FIT:
             advice = f"A linear model reaches a fit of {self.fit['linear']:.1f}%: use that, or search for longer."
         else:
             advice = (
                 "A linear model fails too, so the data cannot tell how these inputs drive it, or whether they do: the "
-                "inputs explain nothing. Look for a missing input, or move the inputs more."
+                f"inputs explain nothing. Look for a missing input, or move the inputs more. {DESIGN}"
             )
         flat = f"On the {self.split} rows, a flat line is about as close to this output as the simulation, or closer."
         return "useless", "Do not use it: no better than the mean", f"{flat} {advice}"

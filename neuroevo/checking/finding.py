@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from neuroevo.analysis.doubts import TOLERANCE, listed
+from neuroevo.analysis.doubts import DESIGN, TOLERANCE, listed
 from neuroevo.arrays import Array
 from neuroevo.checking.parts import FEWEST_ROWS, SURE, Part, jump, parts_of
 from neuroevo.checking.replay import MARGIN, Errors, Replay
@@ -27,7 +27,6 @@ _NINETY = 1.645  # standard errors
 _WORTH_NAMING = 0.25  # of all that a change adds
 _GONE = 0.15  # of the model's gain
 _SUDDEN_ROWS = 3
-_NEXT_TEST = "`neuroevo design` plans a test."
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ def finding(replay: Replay, output: int, clock: Clock, names: Sequence[str]) -> 
         headline="Does not fit outside its valid range",
         reason=f"{there} The error is {sizes}. That does not show that the plant has changed. {within} "
         f"To use the model there, "
-        f"identify it on a log that covers those inputs. {_NEXT_TEST}",
+        f"identify it on a log that covers those inputs. {DESIGN}",
         since=clock.stamp(first),
         error=error,
     )
@@ -174,7 +173,7 @@ class _Case:
         if not self._tells(whole):
             reason = (
                 f"{self._against_usual(error)} But the inputs move {self.name!r} too little, beside its usual "
-                f"error, to show whether its response has changed. Step them, or in a loop the set point. {_NEXT_TEST}"
+                f"error, to show whether its response has changed. Step them, or in a loop the set point. {DESIGN}"
             )
             return Finding("unknown", "Cannot tell", reason, None, None, *figures)
         remarks = [self._against_usual(error)]
@@ -239,7 +238,7 @@ class _Case:
         reads = f"{self.name!r} reads {number(abs(last.level))}{self.unit} {'above' if last.level > 0 else 'below'}"
         response = "The response to the inputs is as before."
         if not any(map(self._tells, failing)):
-            response = f"The inputs move too little to show whether the response has changed too. {_NEXT_TEST}"
+            response = f"The inputs move too little to show whether the response has changed too. Step them. {DESIGN}"
         if self._drifts(failing):
             cause = "A drifting sensor does that, and so does a slow load."
             return "The level drifts", f"Near the end, {reads} the model. {response} {cause}"

@@ -2,7 +2,20 @@
 
 import click
 
-from neuroevo.cli import check, compare, dashboard, datasets, export, filter, identify, inspect, plugins, simulate, tune
+from neuroevo.cli import (
+    check,
+    compare,
+    dashboard,
+    datasets,
+    design,
+    export,
+    filter,
+    identify,
+    inspect,
+    plugins,
+    simulate,
+    tune,
+)
 from neuroevo.cli.terminal import Program
 
 main = Program(
@@ -14,6 +27,7 @@ main = Program(
         simulate.command,
         tune.command,
         check.command,
+        design.command,
         filter.command,
         export.command,
         dashboard.command,

@@ -29,7 +29,8 @@ def without_unit(label: str) -> str:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    """The apostrophe is that which keeps a spreadsheet from running a name."""
+    return re.sub(r"^'(?=\s*[-=+@])|[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def _bare(name: str) -> str:
