@@ -26,7 +26,7 @@ class Plan(NamedTuple):
     whitening: float
 
 
-PLANS = (Plan(1.0, 0.0), Plan(100.0, 0.0), Plan(3.0, 0.99), Plan(100.0, 0.99))
+PLANS = (Plan(1.0, 0.0), Plan(100.0, 0.0), Plan(3.0, 1.0), Plan(100.0, 0.9))
 """Rows left out choose one."""
 
 

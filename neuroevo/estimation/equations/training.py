@@ -16,7 +16,7 @@ from neuroevo.estimation.selection import Selection
 from neuroevo.model.equations.dynamics import Findings, FittedEquations
 
 _REFIT_STEPS = 8
-_WORTH_IT = 0.9  # A network must leave less than this share of the equations' error on rows left out.
+_WORTH_IT = 0.9  # A network must leave less than this share of an error on rows left out, and add to none.
 
 
 def fitted_records(problem: Problem) -> list[Rows]:
@@ -57,16 +57,19 @@ def _with_network(
         return replace(by_fold[fold], network=learning.trained(fits[fold], start, plan))
 
     tried = {plan: trained(-1, plan) for plan in learning.PLANS}
-    plan = min(tried, key=lambda plan: problem.error(problem.free_run([*by_fold[:-1], tried[plan]])))
+    plan = min(tried, key=lambda plan: np.prod(_errors(problem, problem.free_run([*by_fold[:-1], tried[plan]]))))
     members = [*(trained(fold, plan) for fold in range(problem.folds - 1)), tried[plan]]
     held_out = problem.free_run(members)
 
     (member,) = alone.members
     assert isinstance(member, FittedEquations)
-    share = problem.error(held_out) / max(problem.error(alone.held_out), 1e-300)
-    if share < _WORTH_IT:
+    shares = _errors(problem, held_out) / _errors(problem, alone.held_out)
+    if shares.min() < _WORTH_IT and shares.max() < 1:
         member = replace(member, network=learning.mean_of([each.network for each in members if each.network]))
-        said = f"A network beside the equations takes {1 - share:.0%} off their error on rows left out, and was kept."
+        said = (
+            f"A network beside the equations was kept. On rows left out, it takes {1 - shares[0]:.0%} off the outputs' "
+            f"error, and {1 - shares[1]:.0%} off that of their changes."
+        )
     else:
         held_out, said = (
             alone.held_out,
@@ -74,6 +77,15 @@ def _with_network(
         )
     findings = member.findings._replace(remarks=(*member.findings.remarks, said))
     return Selection((replace(member, findings=findings),), alone.shares, held_out)
+
+
+def _errors(problem: Problem, held_out: Array) -> Array:
+    """The RMS error of a run, and the mean one of its changes. An integrator's drift swamps all else in the first."""
+    errors = [column[~np.isnan(column)] for column in (held_out - problem.targets).T]
+    changes = [np.diff(each) for each in errors]
+    # A few large changes are only where one fold's run ends and the next one starts.
+    sizes = [np.mean([np.sqrt(np.mean(each**2)) for each in errors]), np.mean([np.abs(each).mean() for each in changes])]
+    return np.array(sizes) + 1e-300
 
 
 def _inaccuracy(fit: Fit, error: float) -> list[str]:
