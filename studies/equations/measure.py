@@ -1,6 +1,6 @@
 """Measure the fitting of equations. README.md has the results.
 
-python studies/equations/measure.py records | simulated | speed
+python -m studies.equations.measure records | simulated | speed
 """
 
 import sys
@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from cases import PLANTS, Case, case, simulate
 from scipy.optimize import differential_evolution
 
 import neuroevo as ne
+from studies.equations.cases import Case, case, simulate
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -29,7 +29,7 @@ def identified(each: Case, **options) -> tuple[ne.Result, float, float]:
     names = {"inputs": "u", "outputs": "y", "sample_time": each.plant.period}
     data = ne.Dataset.from_arrays(each.u, each.y, test=0, keep_readings=True, **names)
     result, seconds = timed(data, equations=each.text, **options)
-    found = result.parameters["value"], result.initial_states.iloc[0]
+    found = result.parameters["value"].tolist(), result.initial_states.iloc[0].tolist()
     return result, seconds, float(np.sum((simulate(each.plant, *found, each.u, rtol=1e-8, atol=1e-10) - each.y) ** 2))
 
 
@@ -59,11 +59,11 @@ def simulated(count: int = 100) -> None:
     print(table.sum(numeric_only=True))
 
 
-def speed(patience: float = 60) -> None:
+def speed(plants: int = 3, patience: int = 120) -> None:
     """SciPy stops as soon as its error is as low as the true parameters', or after `patience` seconds."""
-    for each in map(case, range(len(PLANTS))):
-        _, ours, squares = identified(each)
+    for each in map(case, range(plants)):
         count, goal = len(each.ranges), each.noise @ each.noise
+        (_, first, early), (_, whole, late) = identified(each, generations=1), identified(each)
         started = time.process_time()
 
         def cost(genes, each=each, count=count):
@@ -76,8 +76,10 @@ def speed(patience: float = 60) -> None:
         peer = differential_evolution(cost, bounds, callback=done, polish=False, tol=0, rng=0)
         theirs = time.process_time() - started
         print(
-            f"{each.name}: {ours:.2f} s for {squares / goal:.3f} of the true parameters' error; "
-            f"SciPy {theirs:.0f} s for {peer.fun / goal:.3f}; {theirs / ours:.0f} times"
+            f"{each.name}, in seconds and as a share of the true parameters' squared error: one generation "
+            f"{first:.2f} ({early / goal:.3f}), default {whole:.2f} ({late / goal:.3f}), "
+            f"SciPy {theirs:.0f} ({peer.fun / goal:.3f})",
+            flush=True,
         )
 
 

@@ -165,6 +165,16 @@ def test_parameters_that_the_log_cannot_tell_are_named(lag_log):
     assert (samples["gain"] * samples["area"]).std() < 0.02 and np.log(samples["gain"]).std() > 0.8
 
 
+def test_a_second_optimum_is_named(rng):
+    text = """[states]\na = 0\nb = 0\n[parameters]\nfirst = [0.05, 5]\nsecond = [0.05, 5]
+        [derivatives]\na = "(volts - a) / first"\nb = "(a - b) / second"\n[outputs]\nposition = "b" """
+    u = physics.levels(rng)
+    y = physics.solved(lambda x, u: [(u - x[0]) / 0.2, (x[0] - x[1]) / 0.9], [0, 0], u)[:, 1]
+    result = fitted(dataset(u, y + rng.normal(0, 0.005, len(u))), text)
+    assert sorted(result.parameters["value"]) == pytest.approx([0.2, 0.9], rel=0.02)
+    assert f"fit as well, with first = {result.parameters.loc['second', 'value']:.4g}" in result.remarks[0]
+
+
 def test_equations_that_cannot_fit_say_so(lag_log):
     result = fitted(lag_log, edited(LAG, ("gain * volts", "-gain * volts")))
     verdict = result.verdicts["position"]

@@ -1,5 +1,6 @@
 """From the search's best point to a model: the optimum, its intervals, its observer, and its runs on rows left out."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from neuroevo.estimation.selection import Selection
 from neuroevo.model.equations.dynamics import Findings, FittedEquations
 
 _REFIT_STEPS = 8
+_RIVALS, _NEAR = 10, 0.1  # Random starts, and the share of the squared error by which the best may be worse.
 _WORTH_IT = 0.9  # A network must leave less than this share of an error on rows left out, and add to none.
 
 
@@ -27,10 +29,14 @@ def fitted_records(problem: Problem) -> list[Rows]:
 def train(problem: Problem, start: Fit, size: NetworkSize | None, rng: np.random.Generator) -> Selection:
     """From a fit that `descent.searched` gave. It raises `LinAlgError` if the equations blow up on the other rows."""
     rough = descent.finished(start, fitted_records(problem))
+    uncertainty = Uncertainty(rough)
+    if rival := _rival(start, uncertainty, rng):
+        rough, rival = sorted([rough, rival], key=Fit.loss)
     fit, error = descent.polished(rough)
-    uncertainty = Uncertainty(fit)
+    uncertainty = uncertainty if uncertainty.fit is fit else Uncertainty(fit)
+    remarks = (*uncertainty.of_rival(rival), *uncertainty.remarks(), *_inaccuracy(fit, error))
     initial = np.array([fit.values(i)[fit.simulator.shared :] for i in range(len(fit.records))])
-    findings = Findings(uncertainty.intervals(), initial, (*uncertainty.remarks(), *_inaccuracy(fit, error)))
+    findings = Findings(uncertainty.intervals(), initial, remarks)
     member = _member(problem, fit, findings)
 
     fits = [rough]
@@ -40,6 +46,18 @@ def train(problem: Problem, start: Fit, size: NetworkSize | None, rng: np.random
     by_fold = [replace(member, values=each.values()[: len(member.values)], scheme=each.scheme) for each in fits]
     alone = Selection((member,), np.ones((1, problem.outputs)), problem.free_run(by_fold))
     return _with_network(problem, alone, fits, by_fold, size, rng) if size else alone
+
+
+def _rival(start: Fit, optimum: Uncertainty, rng: np.random.Generator) -> Fit | None:
+    """Another optimum that may be as good, as where two time constants can change places. No slope would show it."""
+    simulator, records = start.simulator, optimum.fit.records
+    others = [descent.searched(simulator, records, rng.random(simulator.shared), rng) for _ in range(_RIVALS)]
+    apart = [each for each in others if optimum.apart(each).any()]
+    best = min(apart, key=Fit.loss, default=None)
+    with contextlib.suppress(np.linalg.LinAlgError):
+        if best and best.loss() < start.loss() + _NEAR:
+            return descent.finished(best, records)
+    return None
 
 
 def _with_network(
@@ -84,7 +102,10 @@ def _errors(problem: Problem, held_out: Array) -> Array:
     errors = [column[~np.isnan(column)] for column in (held_out - problem.targets).T]
     changes = [np.diff(each) for each in errors]
     # A few large changes are only where one fold's run ends and the next one starts.
-    sizes = [np.mean([np.sqrt(np.mean(each**2)) for each in errors]), np.mean([np.abs(each).mean() for each in changes])]
+    sizes = [
+        np.mean([np.sqrt(np.mean(each**2)) for each in errors]),
+        np.mean([np.abs(each).mean() for each in changes]),
+    ]
     return np.array(sizes) + 1e-300
 
 

@@ -26,6 +26,8 @@ LEAST_VARIANCE = 1e-12  # Of a scaled output. Below it, the finite differences' 
 _LOOSE = 0.1  # A standard deviation, in the unit cube, at which the log has hardly narrowed a range.
 _TIED = 10.0  # So many times narrower would an interval be, if the other weights were known.
 _CORRELATED = 0.9
+_FAR, _LEAST_DISTANCE = 4.0, 0.01  # Standard deviations, and shares of a range, to another optimum.
+_NO_CHOICE = 6.0  # Twice a log-likelihood ratio.
 _AT_BOUND = 1e-6
 _LEVEL = 0.95  # of each end
 
@@ -81,6 +83,24 @@ class Uncertainty:
         ends = simulator.box.values((self.fit.weights[own] + np.outer([-1, 1], reach)).clip(0, 1))
         return ends.clip(simulator.box.low, simulator.box.high).T[: simulator.shared]
 
+    def apart(self, other: Fit) -> np.ndarray:
+        """(parameters,): whether another fit has each one far outside its interval."""
+        own = slice(self.fit.simulator.shared)
+        return np.abs(other.weights[own] - self.fit.weights[own]) > _FAR * self.deviations[own] + _LEAST_DISTANCE
+
+    def of_rival(self, other: Fit | None) -> list[str]:
+        """A sentence on another optimum, if the log cannot choose between the two."""
+        if other is None or not self.apart(other).any():
+            return []
+        if (other.loss() - self.fit.loss()) * self.fit.stretch.counted.sum() > _NO_CHOICE * self.inflation:
+            return []
+        pairs = zip(self.fit.simulator.system.equations.parameters, other.values().tolist(), strict=False)
+        values = [f"{name} = {number(value)}" for name, value in itertools.compress(pairs, self.apart(other))]
+        return [
+            f"The log cannot tell these values from others that fit as well, with {_listed(values)}. The intervals "
+            "leave those out. Narrow the ranges to the right ones."
+        ]
+
     def remarks(self) -> list[str]:
         """Sentences on the weights that are at a bound, that the log does not show, or that it cannot tell apart."""
         equations, shared = self.fit.simulator.system.equations, self.fit.simulator.shared
@@ -104,7 +124,7 @@ class Uncertainty:
         ]
         if unseen := [names[i] for i in np.flatnonzero(loose[:shared]) if i not in grouped]:
             said.append(
-                f"The log says little of {_listed(unseen)}. Hold it at a known value, or excite what it acts on."
+                f"The log says little of {_listed(unseen)}. Hold such a parameter, or log a test in which it matters."
             )
         for i in np.flatnonzero(free & ~loose & (np.abs(self.fit.weights - 0.5) > 0.5 - _AT_BOUND)):
             side = round(self.fit.weights[i])
