@@ -65,6 +65,10 @@ class Family(abc.ABC):
         """What the search lowers: the free-run RMSE on rows left out."""
         return problem.error(self.train(problem, genes, rng).held_out)
 
+    def mean_score(self, problem: Problem, genes: Genes, rng: np.random.Generator, repeats: int) -> float:
+        """A trial's value. A family may have a faster way to it."""
+        return sum(self.score(problem, genes, rng) for _ in range(repeats)) / repeats
+
 
 class Candidate(NamedTuple):
     """One point of a family's space, and the seed that it is trained with."""
@@ -79,7 +83,7 @@ class Candidate(NamedTuple):
         rng = np.random.default_rng(self.seed)
         try:
             with np.errstate(all="ignore"):
-                return sum(self.family.score(problem, self.genes, rng) for _ in range(repeats)) / repeats
+                return self.family.mean_score(problem, self.genes, rng, repeats)
         except np.linalg.LinAlgError:
             return np.inf
 

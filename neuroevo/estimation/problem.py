@@ -13,6 +13,7 @@ from neuroevo.data.record import count_rows
 from neuroevo.data.scaling import Scaling
 from neuroevo.estimation import dead_time, feedback, process, realization, reservoir, runs, shooting
 from neuroevo.estimation.noise import NoiseModel
+from neuroevo.estimation.one_split import OneSplit
 from neuroevo.estimation.paths import ANY_FORM, ProcessForm
 from neuroevo.estimation.runs import ALWAYS_TRAINED, Piece, Run, Signals
 from neuroevo.estimation.selection import Selection
@@ -143,7 +144,24 @@ class Problem:
 
     def score(self, member: Member) -> float:
         """The free-run error on rows left out, once the readout is trained. Never NaN."""
-        return self.error(self._held_out(member, *self._observe(member)))
+        split = OneSplit.of(self.runs, member)
+        held_out = split.held_out(member) if split else None
+        return self.error(self._held_out(member, *self._observe(member)) if held_out is None else held_out)
+
+    def mean_score(self, hyperparameters: Mapping[str, Any], rng: np.random.Generator, networks: int) -> float:
+        """The mean `score` of so many networks from `draw`."""
+        member, wiring = reservoir.unconnected(hyperparameters, self.inputs, self.clamp)
+        split = OneSplit.of(self.runs, member)
+        errors: list[float] = []
+        while len(errors) < networks:
+            if split:
+                errors += map(self.error, split.drawn(member, wiring, rng, networks - len(errors)))
+            else:
+                reservoir.connect(member.weights, *wiring, rng)
+            if len(errors) < networks:
+                drawn = replace(member)  # A member keeps the weights that it first ran with.
+                errors.append(self.error(self._held_out(drawn, *self._observe(drawn))))
+        return sum(errors) / networks
 
     def train(self, member: Member) -> Selection:
         """The member with its readout trained."""

@@ -100,13 +100,18 @@ class Member(Dynamics):
     @functools.cached_property
     def packed(self) -> Array:
         """The member as the kernels take it."""
-        weights, leak, readout, clamp = map(_plain, (self.weights, self.leak, self.readout, self.clamp))
-        return kernels.pack(weights, leak, self.linear.copy(), self.curve.astype(np.int64), readout, clamp)
+        return kernels.pack(*self.unpacked)
+
+    @property
+    def unpacked(self) -> tuple[np.ndarray, ...]:
+        """The arguments of `kernels.pack`."""
+        weights, leak, readout, clamp = map(compilable, (self.weights, self.leak, self.readout, self.clamp))
+        return weights, leak, self.linear.copy(), self.curve.astype(np.int64), readout, clamp
 
     def with_readout(self, readout: Array) -> "Member":
         member = replace(self, readout=readout)
         # Copying is several times faster than transposing the weights again.
-        member.__dict__["packed"] = kernels.repack(self.packed, _plain(readout))
+        member.__dict__["packed"] = kernels.repack(self.packed, compilable(readout))
         return member
 
     def zero_state(self) -> Array:
@@ -143,14 +148,14 @@ class Member(Dynamics):
         fits = u.shape[1:] == (self.inputs,) and state.shape == (1, self.packed.shape[1])
         if not fits or (y is not None and y.shape != (len(u), self.outputs)):
             raise ValueError("the state, u and y must have this member's widths, and u and y one length")
-        if _plain(state) is not state:
+        if compilable(state) is not state:
             raise ValueError("the state must be writable, C-ordered float64, as zero_state() makes it")
         buffer = unfilled(min(len(u), BLOCK_ROWS), state.shape[1])
         for start in range(0, len(u), BLOCK_ROWS):
             rows = slice(start, min(start + BLOCK_ROWS, len(u)))
             states = buffer[: rows.stop - start]
             fed = np.full((len(states), self.outputs), np.nan) if y is None else y[rows]
-            kernels.run(self.packed, self.units, state, _plain(u[rows]), _plain(fed), states)
+            kernels.run(self.packed, self.units, state, compilable(u[rows]), compilable(fed), states)
             yield rows, states
 
     def run(self, state: Array, u: Array, y: Array | None = None) -> Array:
@@ -166,6 +171,6 @@ class Member(Dynamics):
         return predicted
 
 
-def _plain(values: Array) -> Array:
+def compilable(values: Array) -> Array:
     """`values` in the one layout that the kernels are compiled for."""
     return values if values.dtype == float and values.flags.carray else np.array(values, float, order="C")

@@ -6,7 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.numerics.simd import LANES, TILE_VECTORS, copy_row, inner, kernel, load, multiply, splat, store, zeros
+from neuroevo.numerics.simd import (
+    LANES,
+    TILE_VECTORS,
+    brief,
+    copy_row,
+    inner,
+    kernel,
+    load,
+    multiply,
+    splat,
+    store,
+    zeros,
+)
 
 _BLOCK = 128  # rows that stay in cache together
 _STRIP = TILE_VECTORS * LANES
@@ -113,6 +125,26 @@ def _back_substitute(triangle: Array, targets: Array) -> tuple[Array, float]:
     return weights[:outputs], np.sqrt(squares * np.sum(weights[outputs] ** 2) / features)
 
 
+@brief
+def _count(factor: Array, constant: int) -> float:
+    """The rows in `factor`, which the squares of its constant count."""
+    rows = 0.0
+    for i in range(constant + 1):
+        rows += factor[i, constant] ** 2
+    return rows
+
+
+@kernel
+def substituted(factor: Array, features: int, outputs: int) -> tuple[bool, Array]:
+    """Whether the triangle has full rank, and if so the weights (outputs, features) of the columns that follow it."""
+    used = features - 1  # The constant is the last feature, so the triangle before it never saw it.
+    solution, condition = _back_substitute(factor[:used, :used], factor[:used, features : features + outputs].copy())
+    weights = np.zeros((outputs, features))
+    for i, j in np.ndindex(outputs, used):
+        weights[i, j] = solution[i, j]
+    return _count(factor, used) > used - 0.5 and condition < 1 / CUTOFF, weights
+
+
 class Pseudoinverse:
     """The thesis' readout, which has no constant term. QR keeps the digits that its ill-conditioning needs."""
 
@@ -124,19 +156,18 @@ class Pseudoinverse:
         if len(factors) > 1:
             factor = factor.copy()
             add_qr(factor, np.vstack(factors[1:]))
-        used = targets.start - 1  # The constant is the last feature, so the triangle before it never saw it.
-        triangle, right = factor[:used, :used], factor[:used, targets]
-        solution, condition = _back_substitute(triangle, np.ascontiguousarray(right))
-        weights = np.zeros((right.shape[1], used + 1))
-        rows = float(factor[:, used] @ factor[:, used])  # The constant's squares count them.
-        if rows < used - 0.5:
+        solved, weights = substituted(factor, targets.start, targets.stop - targets.start)
+        if solved:
+            return weights
+        used = targets.start - 1
+        triangle, right, rows = factor[:used, :used], factor[:used, targets], round(_count(factor, used))
+        if rows < used:
             # So few rows have as few singular values. The triangle's others are noise that may pass CUTOFF.
             u, values, v = np.linalg.svd(triangle)
-            rank = min(round(rows), int(np.sum(values > CUTOFF * values[0])))
-            solution = (right.T @ u[:, :rank] / values[:rank]) @ v[:rank]
-        elif not condition < 1 / CUTOFF:
-            solution = np.linalg.lstsq(triangle, right, CUTOFF)[0].T
-        weights[:, :used] = solution
+            rank = min(rows, int(np.sum(values > CUTOFF * values[0])))
+            weights[:, :used] = (right.T @ u[:, :rank] / values[:rank]) @ v[:rank]
+        else:
+            weights[:, :used] = np.linalg.lstsq(triangle, right, CUTOFF)[0].T
         return weights
 
 

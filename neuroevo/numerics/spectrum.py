@@ -3,7 +3,7 @@
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.numerics.simd import copy_row, dot, inner, kernel, multiply, padded, zeros
+from neuroevo.numerics.simd import LANES, copy_row, dot, inner, kernel, multiply, zeros
 
 _BASIS = 24  # Arnoldi vectors
 _SQUARINGS = 50  # Gelfand's formula at the power 2**50 is exact to rounding.
@@ -12,10 +12,7 @@ _RESIDUAL = 1e-11
 
 def spectral_radius(matrix: Array) -> float:
     """The largest modulus of a square matrix's eigenvalues, to about 1e-11 of itself."""
-    size = len(matrix)
-    square = padded(size, size)
-    square[:, :size] = matrix
-    return _radius(square)
+    return leading_radius(np.array(matrix, float, order="C").reshape(len(matrix), len(matrix)))
 
 
 @inner
@@ -92,10 +89,13 @@ def _arnoldi(power: Array, repeats: int, basis: Array, small: Array) -> float:
 
 
 @kernel
-def _radius(power: Array) -> float:
-    """Square the matrix until its largest eigenvalues stand apart, then find them by Arnoldi's method."""
-    size, width = power.shape
-    spare = zeros(size, width)
+def leading_radius(matrix: Array) -> float:
+    """Of the square in its first columns: square it until the largest eigenvalues stand apart, then use Arnoldi."""
+    size, width = len(matrix), -(-len(matrix) // LANES) * LANES
+    power, spare = zeros(size, width), zeros(size, width)
+    for i in range(size):
+        for j in range(size):
+            power[i, j] = matrix[i, j]
     if size <= _BASIS + 8:
         return _gelfand(power, spare)
     _prune(power)

@@ -41,5 +41,10 @@ class Reservoir(ne.Family):
     def score(self, problem: ne.Problem, genes: Mapping[str, Any], rng: np.random.Generator) -> float:
         return problem.score(problem.draw(genes, rng))
 
+    def mean_score(
+        self, problem: ne.Problem, genes: Mapping[str, Any], rng: np.random.Generator, repeats: int
+    ) -> float:
+        return problem.mean_score(genes, rng, repeats)
+
     def train(self, problem: ne.Problem, genes: Mapping[str, Any], rng: np.random.Generator) -> ne.Selection:
         return ne.Selection.mix([problem.train(problem.draw(genes, rng)) for _ in range(_DRAWS)])
