@@ -12,7 +12,7 @@ from neuroevo.analysis.doubts import DESIGN, TOLERANCE, listed
 from neuroevo.arrays import Array
 from neuroevo.checking.parts import FEWEST_ROWS, SURE, Part, jump, parts_of
 from neuroevo.checking.replay import MARGIN, Errors, Replay
-from neuroevo.checking.usual import SLOW_BLOCKS, usual_of
+from neuroevo.checking.usual import usual_of
 from neuroevo.model.process import Estimate
 from neuroevo.text import number
 
@@ -26,7 +26,7 @@ _LARGER = 2.5  # usual errors
 _NINETY = 1.645  # standard errors
 _WORTH_NAMING = 0.25  # of all that a change adds
 _GONE = 0.15  # of the model's gain
-_SUDDEN_ROWS = 3
+_SUDDEN_ROWS, _SLOW_ROWS = 3, 150
 
 
 @dataclass(frozen=True)
@@ -171,9 +171,11 @@ class _Case:
         gains = self._gains(whole)
         figures = len(self.errors.values), error, self.usual.error, whole.level, gains
         if not self._tells(whole):
+            rough = SURE * whole.strength_deviation < TOLERANCE and self.least_change == _MISFITS * self.usual.misfit
+            beside = "what the model missed in its own log" if rough else "its noise and load"
             reason = (
-                f"{self._against_usual(error)} But the inputs move {self.name!r} too little, beside its usual "
-                f"error, to show whether its response has changed. Step them, or in a loop the set point. {DESIGN}"
+                f"{self._against_usual(error)} But the inputs move {self.name!r} too little, beside {beside}, to show "
+                f"whether its response has changed. Step them, or in a loop the set point. {DESIGN}"
             )
             return Finding("unknown", "Cannot tell", reason, None, None, *figures)
         remarks = [self._against_usual(error)]
@@ -263,7 +265,7 @@ class _Case:
     def _disturbed_from(self, part: Part) -> int | None:
         """Where the rest of the part is too large on the whole, by Page's cumulative sum."""
         values = self.errors.values[part.settled]
-        slow = uniform_filter1d(values, max(len(self.errors.values) // SLOW_BLOCKS, FEWEST_ROWS))
+        slow = uniform_filter1d(values, max(_SLOW_ROWS, self.errors.rise))
         excess = np.cumsum((values - slow)[::-1] ** 2 - (_LARGER * self.usual.error) ** 2)
         length = int(excess.argmax()) + 1
         if excess[length - 1] <= 0 or length < max(FEWEST_ROWS, self.errors.settling):

@@ -19,7 +19,7 @@ _CHUNKS, _CHUNK = 8, 2_000  # A longer part is fitted on this many pieces of thi
 _FEW_WINDOWS = 4  # of the noise model with which a long log is cut. The time goes with their number.
 _LONG_GAP = 4  # times the usual one
 _MOST_PARTS, _MOST_BLOCKS, _BLOCK = 8, 500, 5
-_SHORTEST = 5  # rise times in a part
+_SHORTEST = 5  # rise times in a part, if the log has that many for each
 _EVIDENCE = 40.0  # Twice a log-likelihood ratio that chance reaches at none of the rows.
 
 
@@ -152,7 +152,9 @@ def parts_of(whole: Part, of_level: float, of_jump: float, of_response: float) -
     windows = None if rows <= _CHUNKS * _CHUNK else min(whole.noise.windows, _FEW_WINDOWS)
     noise = NoiseModel(whole.unexplained - whole.level, starts(errors, slice(None)), windows, whole.finest**2)
     edges = np.linspace(0, rows, min(rows // _BLOCK, _MOST_BLOCKS) + 1).astype(int)
-    shortest = 2 + max(2 * FEWEST_ROWS, _SHORTEST * errors.rise) // edges[1]  # Each end may yet move by a block.
+    shortest = (
+        2 + max(2 * FEWEST_ROWS, min(_SHORTEST * errors.rise, rows // _MOST_PARTS)) // edges[1]
+    )  # Each end may yet move by a block.
     plain, white = (_Splitter(each, edges, shortest) for each in (table, noise.whitened(table)))
 
     cuts: list[int] = []

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import lfilter
 
-from neuroevo.analysis.pace import Pace, pace_of
+from neuroevo.analysis.pace import pace_of
 from neuroevo.arrays import Array
+from neuroevo.checking.start import Start, first_row
 from neuroevo.data.record import Record
 from neuroevo.data.sensor import runs_of
 from neuroevo.errors import NeuroevoWarning
@@ -23,8 +24,6 @@ MARGIN = 0.05  # of an input's range, as in the model's own warning
 _HAIR = 0.005  # Of that range. The plant is only judged where the inputs are outside by less.
 _MOST_GAINS = 8  # Weaker inputs share one.
 _LAGS = np.array([0.25, 1.0])  # rise times
-_EARLY = 0.2  # The share of the inputs' movement, of which the warm-up may take about half.
-_SHIFTS = np.array([0.0, 0.1, 0.25, 0.5])  # settling times
 _LARGEST = 1e20  # A run that diverges must leave its sixth power finite.
 
 
@@ -77,8 +76,7 @@ class Replay:
         for record in self.records:
             u = record.u.copy()
             u[:, held] = u[0, held]
-            first = record.y[record.observed.argmax(axis=0), np.arange(record.y.shape[1])]
-            history = u[:1], first[None]
+            history = first_row(record)
             run = self.model.free_run(u, history)[0]
             if self.pace.integrates.any():
                 run = np.where(self.pace.integrates, self.model.predict(u, record.y, 1, history), run)
@@ -106,17 +104,20 @@ class Replay:
         if others.std() > 0.01 * driven.std():
             gains = np.column_stack([gains, others])
         delays = np.vstack([_delays(each, rise) for each in np.split(driven, self.firsts[1:])])
-        values, beyond = self.measured[:, output] - self.simulated[:, output], self.beyond(output)
-        for first, record in zip(self.firsts, self.records, strict=True):
+        table = np.column_stack([self.measured[:, output] - self.simulated[:, output], driven, gains, delays])
+        table[:, 1:] -= table[:, 1:].mean(axis=0)
+        start, beyond = Start(self.model, self.pace, self.inputs, output), self.beyond(output)
+        for record, first in zip(self.records, self.firsts, strict=True):
             own = slice(first, first + len(record.u))
-            _forget_start(values[own], gains[own], delays[own], ~beyond[own], self.pace, output)
+            start.forget(record, table[own], beyond[own])
 
+        values = table[:, 0]
         measured = ~np.isnan(values)
         rows = np.flatnonzero(measured & ~beyond)
         density = np.mean(~np.isnan(self.measured[:, output]))
         rise, settling = (int(np.ceil(density * each)) for each in (rise, self.pace.settling[output]))
         records = np.searchsorted(self.firsts, rows, side="right")
-        columns = values[rows], driven[rows], gains[rows], delays[rows]
+        columns = values[rows], table[rows, 1], table[rows, 2 : -len(_LAGS)], table[rows, -len(_LAGS) :]
         return Errors(rows, records, *columns, self.inputs, rise, settling, bool(self.pace.integrates[output])), values
 
 
@@ -125,26 +126,3 @@ def _delays(driven: Array, rise: int) -> Array:
     moved = driven - driven[0]
     lags = np.maximum(rise * _LAGS, [0.3, 1.0])
     return np.column_stack([(lfilter([1], [1 + lag, -lag], moved) - moved) / lag for lag in lags])
-
-
-def _forget_start(values: Array, gains: Array, delays: Array, valid: np.ndarray, pace: Pace, output: int) -> None:
-    """Take out of one record's errors, in place, what its unknown first state causes.
-
-    The rows in which that dies away are left out, unless the record is too short or its few moves come too early for
-    that. The rest of it is then fitted, by the tails of the model's step response.
-    """
-    settling = int(pace.settling[output]) + 1
-    movement = np.cumsum(np.abs(np.diff(gains, axis=0, prepend=gains[:1])).sum(axis=1))
-    early = np.searchsorted(movement, _EARLY * movement[-1]) if movement[-1] else _EARLY * len(values)
-    warmup = min(settling, int(early) // 2, len(values) // 8)
-    values[:warmup] = np.nan
-    rows = np.flatnonzero((~np.isnan(values) & valid)[: 3 * settling])
-    if warmup == settling or pace.integrates[output] or not len(rows):
-        return
-    step = pace.steps[pace.peaks[:, output].argmax(), :, output]
-    ages = np.arange(min(3 * settling, len(values)))[:, None] + (settling * _SHIFTS).astype(int)
-    tails = (step[-1] - step)[ages.clip(max=len(step) - 1)]
-    columns = np.column_stack([tails[rows], np.ones(len(rows)), gains[rows], delays[rows]])
-    columns[:, len(_SHIFTS) + 1 :] -= columns[:, len(_SHIFTS) + 1 :].mean(axis=0)
-    weights = np.linalg.lstsq(columns, values[rows], rcond=1e-6)[0]
-    values[: len(tails)] -= tails @ weights[: len(_SHIFTS)]

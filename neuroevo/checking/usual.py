@@ -15,7 +15,7 @@ from neuroevo.data.record import Record
 from neuroevo.model.model import Model
 
 _BLOCKS, _RISES = 4, 6  # The log is cut into this many blocks, if each then has this many rise times.
-SLOW_BLOCKS = 12
+_SLOW_BLOCKS = 12
 _GOES_ON = 2.0
 _MOST_ROWS, _MOST_RECORDS = 40_000, 20
 _MORE_WANDER = 2.0
@@ -91,7 +91,7 @@ def _wander(errors: Array) -> float:
 
     Neighbouring blocks of a random walk are alike, and a later log finds it two or three of its deviations away.
     """
-    means = np.array([block.mean() for block in np.array_split(errors, SLOW_BLOCKS)])
+    means = np.array([block.mean() for block in np.array_split(errors, _SLOW_BLOCKS)])
     means -= means.mean()
     likeness = 1 - np.mean(np.diff(means) ** 2) / (2 * means.var() + 1e-300)  # after von Neumann (1941)
     return float(means.std() * (1 + _GOES_ON * max(likeness, 0)))

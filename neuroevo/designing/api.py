@@ -191,7 +191,7 @@ def _of_the_model(ground: Ground, asked: Request, inputs: Mapping[str, Array]) -
         cause = f"knows nothing of {listed(ground.unknown)}" if ground.unknown else "is not endorsed"
         yield f"The model {cause}, so nothing foresees how far the outputs will go. Watch them."
     if model.doubts and not asked.time_constant:
-        lag = f"{ground.time_constants.max() * (asked.sample_time or 1):.3g} {'s' if asked.sample_time else 'rows'}"
+        lag = f"{ground.time_constants.max() * (asked.sample_time or 1):g} {'s' if asked.sample_time else 'rows'}"
         yield f"The pace is the model's, with a time constant of {lag}. If that is wrong, give --time-constant."
     if ground.is_bounded and not model.verdicts:
         yield "The model carries no verdict, so nothing says that it foresees the outputs well."

@@ -27,6 +27,7 @@ _POPULATION = 16
 _USE_MOVES = 150
 _NOISE = 0.005, 0.05, 0.3  # As shares of an output's swing: the least, a guess, and the most.
 _ASTRAY, _NEAR = 0.5, 0.3  # A block that leaves an integrator where it found it can be repeated.
+_SWINGS, _IDLE = 5.0, 0.1  # With fewer ranges of travel, the log would be a step test, which shows no curve.
 _UNSAFE = 5.0  # More than any block gains.
 
 
@@ -99,7 +100,11 @@ class Evolution:
     def _loss(self, block: np.ndarray) -> float:
         prediction, excess, astray = self.ground.tried(self.searched, block) if self.searched else Outcome()
         losses = [each.loss(gram) for each, gram in zip(self.informations, self._grams(block, prediction), strict=True)]
-        return float(np.mean(losses)) + _ASTRAY * astray + (_UNSAFE * (1 + excess) if excess > 0 else 0.0)
+        swings = np.abs(np.diff(self._scaled(np.vstack([self.past[-1], block])), axis=0)).sum(axis=0) / 2
+        idle = np.maximum(_SWINGS * len(block) / self.ground.rows - swings, 0).mean()
+        return (
+            float(np.mean(losses) + _IDLE * idle) + _ASTRAY * astray + (_UNSAFE * (1 + excess) if excess > 0 else 0.0)
+        )
 
     def _grams(self, block: np.ndarray, prediction: Prediction | None) -> list[Array]:
         x = self._scaled(np.vstack([self.past, block]))

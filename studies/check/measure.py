@@ -41,8 +41,7 @@ def model_of(seed: int, site: Site, folder: Path, auto: bool) -> ne.Model:
     path = folder / f"{seed}{'-auto' * auto}.npz"
     if not path.exists():
         data = ne.Dataset.from_arrays(*site.log(np.random.default_rng([1, seed]), Fault()))
-        budget = {"generations": 2, "population": 8, "stage2_generations": 2, "workers": 1, "progress": False}
-        ne.identify(data, family=None if auto else "process", **budget).model.save(path)
+        ne.identify(data, family=None if auto else "process", workers=1, progress=False).model.save(path)
     return ne.load_model(path)
 
 
@@ -103,7 +102,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plants", type=int, default=140)
     parser.add_argument("--first", type=int, default=0, help="Limits were chosen on the seeds from 1001.")
-    parser.add_argument("--auto", action="store_true", help="Fit with a short run of `auto`, and not `process`.")
+    parser.add_argument("--auto", action="store_true", help="Fit with the default recipe, and not `process`.")
     parser.add_argument("--older", action="store_true", help="Keep of each model only what format 1 holds.")
     parser.add_argument("--cost", action="store_true", help="Time the check instead.")
     parser.add_argument("--out", type=Path, default=Path("neuroevo-out/check"))

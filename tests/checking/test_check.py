@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from scipy.signal import lfilter
 
 import neuroevo as ne
-from logs import QUICK, identified, loop, noisy, plant, steps
+from logs import identified, loop, noisy, plant, steps
 from neuroevo.cli import main
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -92,6 +92,13 @@ def test_inputs_outside_the_range_are_no_changed_plant(model, rng, u):
     assert linear.fits and "extrapolates well" in linear.reason
 
 
+def test_many_short_stretches_each_start_from_a_state_of_their_own(model, rng, u, tmp_path):
+    for gain, grade in ((1, "fits"), (1.1, "changed")):
+        log = pd.DataFrame({"time [s]": 2 * ROWS, "valve": u, "level": noisy(rng, plant(gain * u))})
+        log[ROWS % 150 < 70].to_csv(tmp_path / "log.csv", index=False)
+        assert ne.check(model, tmp_path / "log.csv").outputs["level"].grade == grade
+
+
 def test_a_log_that_cannot_tell_says_so(model, rng, u):
     flat = np.full(500, 0.2)
     assert level(model, flat, noisy(rng, plant(flat))).fits is None
@@ -146,7 +153,8 @@ def test_each_output_and_input_is_judged_alone(rng):
         return pd.DataFrame({"a": a, "b": b, "c": 5.0 + switch, "x": x, "y": np.where(ROWS % 3, np.nan, y)})
 
     first = log(1, 0)
-    both = ne.identify(ne.Dataset.from_arrays(first[["a", "b", "c"]], first[["x", "y"]]), family="process", **QUICK)
+    data = ne.Dataset.from_arrays(first[["a", "b", "c"]], first[["x", "y"]])
+    both = ne.identify(data, family="process", generations=1, workers=1, progress=False)
     x, y = ne.check(both.model, log(1.2, 0)).outputs.values()
     assert (x.grade, y.grade) == ("changed", "fits")
     assert [gain.value for gain in x.gains.values()] == pytest.approx([1, 1.2], abs=0.01)
