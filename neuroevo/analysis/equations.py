@@ -28,10 +28,10 @@ def parameter_table(member: FittedEquations | None) -> pd.DataFrame:
 
 def beside_black_box(verdict: Verdict, error: float, has_network: bool) -> Verdict:
     """With a quick black-box model's RMSE on the same rows. The linear one stands for it if that is better."""
-    error = float(np.fmin(error, verdict.rmse["linear"]))
+    tried, error = not np.isnan(error), float(np.fmin(error, verdict.rmse["linear"]))
     fit = 100 * (1 - error / verdict.rmse["mean"]) if verdict.rmse["mean"] else np.nan
     found = replace(verdict, rmse={**verdict.rmse, BLACK_BOX: error}, fit={**verdict.fit, BLACK_BOX: fit})
-    if np.isnan(fit) or np.isnan(verdict.fit["model"]):
+    if np.isnan(fit) or np.isnan(verdict.fit["model"]) or not (tried or leaves_out(found)):
         return found
     own = verdict.fit["model"]
     if not leaves_out(found):

@@ -47,7 +47,7 @@ def estimate_states(
     particles: int = 1000,
     seed: Seed = 0,
 ) -> StateEstimates:
-    """As `soft_sensor`, for a model from equations, and with its states. The parameters count as known."""
+    """As `soft_sensor`, for a model from equations, and with its states."""
     from neuroevo.model.equations.dynamics import equations_of
 
     if not (member := equations_of(model.members)):
@@ -68,7 +68,8 @@ def estimate_states(
     ).run(scaled)
 
     # A row's process noise only enters the particles at the start of the next step.
-    unseen = np.append(np.isnan(known) * sensors**2, member.observer.process_noise**2)
+    of_states = member.observer.process_noise**2 + (member.findings.state_doubts / member.state_scaling.span) ** 2
+    unseen = np.append(np.isnan(known) * sensors**2, of_states)
     offset = np.append(model.output_scaling.offset, member.state_scaling.offset)
     span = np.append(model.output_scaling.span, member.state_scaling.span)
     mean, width = run.mean * span + offset, reach * np.sqrt(run.variance + unseen) * span

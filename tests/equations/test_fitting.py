@@ -147,6 +147,13 @@ def test_each_record_has_its_own_initial_state(rng):
     np.testing.assert_allclose(result.initial_states["x"], starts, atol=1e-3)
 
 
+def test_a_step_test_is_replayed_from_its_fitted_initial_state(rng):
+    u = np.repeat([0.0, 1.0], 60)
+    y = physics.solved(physics.pendulum, [0.0, 4.0], u)[:, 0] + rng.normal(0, 0.005, len(u))
+    result = fitted(dataset(u, y), PENDULUM)
+    assert result.data.is_step_test and result.verdicts["position"].fit["model"] > 97
+
+
 def test_a_parameter_at_its_bound_is_named(lag_log):
     result = fitted(lag_log, edited(LAG, ("[0.1, 10]", "[0.1, 1.9]")))
     assert result.parameters.loc["gain", "value"] == pytest.approx(1.9)

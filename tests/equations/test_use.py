@@ -132,7 +132,7 @@ def test_the_filter_finds_the_state_that_nobody_measures(result, fresh):
     assert found.names == ("position", "angle", "speed")
     errors = (found.mean[:, 1:] - states)[40:]
     assert np.all(errors.std(axis=0) < 0.02 * states.std(axis=0))
-    assert np.mean((found.low[40:, 1:] < states[40:]) & (states[40:] < found.high[40:, 1:])) > 0.7
+    assert np.mean((found.low[40:, 1:] < states[40:]) & (states[40:] < found.high[40:, 1:])) > 0.8
 
 
 def test_the_filter_recovers_from_a_blow_that_the_equations_lack(result):

@@ -235,7 +235,7 @@ class Fit:
         normal[pressed], normal[:, pressed] = 0.0, 0.0
         return normal
 
-    def differenced(self, record: int, central: bool) -> Array:
+    def differenced(self, record: int, central: bool, states: bool = False) -> Array:
         """(rows, outputs, 1 + point): a record's run, and then its derivatives. No nudge leaves the ranges."""
         simulator, point = self.simulator, self.weights[self.positions(record)]
         nudges = np.full(len(point), _NUDGE_OVER_JUMPS if simulator.system.equations.jumps else _NUDGE)
@@ -246,7 +246,7 @@ class Fit:
         else:
             shifts = [np.copysign(nudges, 0.5 - point)]
         points = point + np.vstack([np.zeros(len(point)), *map(np.diag, shifts)])
-        runs = simulator.run(points, self.records[record].u, self.scheme)
+        runs = simulator.run(points, self.records[record].u, self.scheme, states)
         table = runs[:, :, : 1 + len(point)]
         table[:, :, 1:] -= runs[:, :, 1 + len(point) :] if central else runs[:, :, :1].copy()
         table[:, :, 1:] /= shifts[0] - shifts[1] if central else shifts[0]

@@ -14,7 +14,7 @@ from neuroevo.estimation.equations.learning import NetworkSize
 from neuroevo.estimation.equations.uncertainty import Uncertainty
 from neuroevo.estimation.problem import Problem
 from neuroevo.estimation.selection import Selection
-from neuroevo.model.equations.dynamics import Findings, FittedEquations
+from neuroevo.model.equations.dynamics import Findings, FittedEquations, signature
 
 _REFIT_STEPS = 8
 _RIVALS, _NEAR = 10, 0.1  # Random starts, and the share of the squared error by which the best may be worse.
@@ -36,7 +36,8 @@ def train(problem: Problem, start: Fit, size: NetworkSize | None, rng: np.random
     uncertainty = uncertainty if uncertainty.fit is fit else Uncertainty(fit)
     remarks = (*uncertainty.of_rival(rival), *uncertainty.remarks(), *_inaccuracy(fit, error))
     initial = np.array([fit.values(i)[fit.simulator.shared :] for i in range(len(fit.records))])
-    findings = Findings(uncertainty.intervals(), initial, remarks)
+    first_rows = np.array([signature(run.u[:1], run.y[:1])[0] for run in problem.runs])
+    findings = Findings(uncertainty.intervals(), uncertainty.of_states(), initial, first_rows, remarks)
     member = _member(problem, fit, findings)
 
     fits = [rough]

@@ -41,7 +41,9 @@ class Findings(NamedTuple):
     """What the fit showed beside the parameters' values."""
 
     intervals: Array  # (parameters, 2), of 90%
+    state_doubts: Array  # (states,): the standard deviations that the parameters' own leave in them
     initial_states: Array  # (records, states)
+    first_rows: Array  # (records, inputs + outputs): the `signature` of each record's
     remarks: tuple[str, ...] = ()
 
 
@@ -117,17 +119,21 @@ class FittedEquations(Dynamics):
     def after(self, u: Array, y: Array) -> Array:
         """The observer runs through the history, from the start that makes its errors least.
 
-        That is as good as a Kalman filter whose gain starts high. Repeats of the first row only give a first guess.
+        That is as good as a Kalman filter whose gain starts high. Repeats of the first row only give a first guess,
+        and so does a fitted record's initial state if the history starts as that record did.
         """
         state = self.zero_state()
         if not len(u):
             return state
         state[0, self.order + self._own_states : -2 * self.outputs] = np.repeat(u[0], self._lengths)
-        rows = np.nan_to_num(np.hstack([u, y]), nan=np.inf)
+        rows = signature(u, y)
         repeats = int(np.append(np.all(rows == rows[0], axis=1), False).argmin())
-        first = max(repeats - 1, len(u) - _FITTED_ROWS)
+        known = self.findings.initial_states[np.all(self.findings.first_rows == rows[0], axis=1)][:1]
+        first = max(repeats - 1 + len(known), len(u) - _FITTED_ROWS)
         self.run(state, u[:first], y[:first])
-        state[0, self.fed_back] = state[0, -2 * self.outputs : -self.outputs]
+        if len(known) and first == repeats:
+            state[:, : self.order] = self.state_scaling.apply(known)
+        state[0, -2 * self.outputs : -self.outputs] = state[0, self.fed_back]
         self._fit_start(state, u[first:], y[first:])
         self.run(state, u[first:], y[first:])
         return state
@@ -241,8 +247,7 @@ class FittedEquations(Dynamics):
             "details": np.array(json.dumps(details)),
             "values": self.values,
             "clamp": self.clamp,
-            "intervals": self.findings.intervals,
-            "initial_states": self.findings.initial_states,
+            **dict(zip(Findings._fields[:-1], self.findings[:-1], strict=True)),
             **{name: np.array([getattr(self, name).offset, getattr(self, name).span]) for name in _SCALINGS},
             **self.observer._asdict(),
             **(self.network._asdict() if self.network else {}),
@@ -267,7 +272,7 @@ class FittedEquations(Dynamics):
             states,
             numbers["clamp"],
             Observer(*(numbers[name] for name in Observer._fields)),
-            Findings(numbers["intervals"], numbers["initial_states"], tuple(map(str, details["remarks"]))),
+            Findings._make([*(numbers[name] for name in Findings._fields[:-1]), tuple(map(str, details["remarks"]))]),
             Network(*(numbers[name] for name in Network._fields)) if "hidden" in numbers else None,
         )
         found._check(numbers)
@@ -279,6 +284,8 @@ class FittedEquations(Dynamics):
         shapes = {"values": (len(ranges),), "intervals": ranges.shape, "clamp": (2, outputs), "gain": (n, outputs)}
         shapes |= {"input_scaling": (2, self.inputs), "output_scaling": (2, outputs), "state_scaling": (2, n)}
         shapes |= {"process_noise": (n,), "state_error": (n,), "sensor_noise": (outputs,), "innovation": (outputs,)}
+        records = len(self.findings.initial_states)
+        shapes |= {"state_doubts": (n,), "initial_states": (records, n), "first_rows": (records, self.inputs + outputs)}
         if self.network:
             units, sources = min(len(self.network.hidden), _MAX_UNITS), n + len(system.signals)
             own = min(self._own_states, units)
@@ -295,6 +302,11 @@ class FittedEquations(Dynamics):
             raise ValueError("it reads an input that it lacks")
         if not all(np.all(each > 0) for each in (self.observer.innovation, *(arrays[name][1] for name in _SCALINGS))):
             raise ValueError("a scale is not above zero")
+
+
+def signature(u: Array, y: Array) -> Array:
+    """Scaled rows as finite numbers, which are equal where the rows are."""
+    return np.nan_to_num(np.hstack([u, y]), nan=_LARGEST)
 
 
 def equations_of(members: Sequence[Dynamics]) -> FittedEquations | None:
