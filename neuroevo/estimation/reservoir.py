@@ -9,7 +9,6 @@ from neuroevo.arrays import Array
 from neuroevo.estimation.dead_time import shift_register
 from neuroevo.model.member import Member
 from neuroevo.numerics.compiling import cached
-from neuroevo.numerics.simd import kernel
 from neuroevo.numerics.spectrum import leading_radius
 
 
@@ -20,7 +19,7 @@ def rescaled(matrix: Array, radius: float) -> Array:
     return copy
 
 
-@kernel
+@cached(nogil=True, inline="always")
 def _rescale(matrix: Array, radius: float) -> None:
     """In place, the square in its first columns."""
     present = leading_radius(matrix)

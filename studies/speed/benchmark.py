@@ -1,4 +1,4 @@
-"""Measure neuroevo's speed against its peers and its targets. docs/performance.md describes the method."""
+"""Measure neuroevo's speed against its peers and its targets. README.md describes the method."""
 
 import argparse
 import itertools
