@@ -9,6 +9,7 @@ loop too, where ordinary least squares is not (Ljung, System Identification, sec
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
 from neuroevo.arrays import Array
 from neuroevo.numerics import lags
@@ -27,7 +28,13 @@ _RIDGE = 1e-11
 
 def solve(gram: Array, products: Array) -> np.ndarray:
     """The normal equations, with a ridge that only covers rounding."""
-    return np.linalg.solve(gram + np.diag(_RIDGE * gram.diagonal() + 1e-200), products)
+    return np.linalg.solve(_ridged(gram), products)
+
+
+def _ridged(gram: Array) -> Array:
+    ridged = gram.copy()
+    ridged.flat[:: len(gram) + 1] += _RIDGE * gram.diagonal() + 1e-200
+    return ridged
 
 
 def stretches(measured: Sequence[np.ndarray]) -> list[int]:
@@ -66,7 +73,7 @@ class NoiseModel:
         errors = _undrifted(errors, self._gains)
         reach = int(np.clip(rows // _ROWS_A_WINDOW, 1, _LONGEST))
         edges = lags.windows(reach, min(_WINDOWS, reach))[: None if windows is None else windows + 1]
-        past = _window_sums(errors, edges, self.bounds)
+        past = _window_sums(errors, edges, self.bounds).T
         gram = past.T @ past + np.diag(rows * floor * np.diff(edges))
         products, total = past.T @ errors, float(errors @ errors) + rows * floor
         self.windows = _paying(gram, products, total, rows) if windows is None else windows
@@ -157,29 +164,41 @@ class Posterior:
 
 def _paying(gram: Array, products: Array, total: float, rows: int) -> int:
     counts = np.arange(len(gram) + 1)
-    explained = np.array([products[:n] @ solve(gram[:n, :n], products[:n]) for n in counts])
+    # In the Cholesky factor's terms, each further window explains a square of its own.
+    factor = lapack.dpotrf(_ridged(gram), lower=True)[0]
+    explained = np.r_[0.0, np.cumsum(blas.dtrsv(factor, products, lower=True) ** 2)]
     return int(counts[np.argmin(rows * np.log(np.maximum(total - explained, 1e-12 * total)) + _PRICE * counts)])
 
 
 @kernel
+def _running_sums(values: Array, reach: int) -> Array:
+    """(reach + rows,): the sums so far of one stretch, which held its first value for `reach` rows before it."""
+    sums, total = np.empty(reach + len(values)), 0.0
+    for k in range(len(sums)):
+        total += values[max(k - reach, 0)]
+        sums[k] = total
+    return sums
+
+
+@kernel
 def _window_sums(values: Array, edges: np.ndarray, bounds: np.ndarray) -> Array:
-    """(rows, windows): the sums of the past over each window. Before a stretch, it held that stretch's first value."""
-    sums = np.empty((len(values), len(edges) - 1))
-    for window in range(len(edges) - 1):
-        near, far = edges[window], edges[window + 1]
-        for stretch in range(len(bounds) - 1):
-            start = bounds[stretch]
-            total = (far - near) * values[start]
-            for k in range(start, bounds[stretch + 1]):
-                total += values[max(k - near, start)] - values[max(k - far, start)]
-                sums[k, window] = total
+    """(windows, rows): the sums of the past over each window."""
+    sums = np.empty((len(edges) - 1, len(values)))
+    for stretch in range(len(bounds) - 1):
+        start, stop = bounds[stretch], bounds[stretch + 1]
+        running = _running_sums(values[start:stop], edges[-1])
+        for window in range(len(sums)):
+            near, far = running[edges[-1] - edges[window] :], running[edges[-1] - edges[window + 1] :]
+            own = sums[window, start:stop]
+            for k in range(len(own)):
+                own[k] = near[k] - far[k]
     return sums
 
 
 @kernel
 def _kalman_gains(bounds: np.ndarray, drift: float) -> Array:
-    """For a random walk that starts at zero. At a new stretch it may be anywhere."""
-    gains = np.zeros(bounds[-1])
+    """For a random walk that starts at zero. At a new stretch it may be anywhere. Without drift, there are none."""
+    gains = np.zeros(bounds[-1] if drift else 0)
     for stretch in range(len(bounds) - 1 if drift else 0):
         variance = _ANYWHERE if stretch else 0.0
         for k in range(bounds[stretch], bounds[stretch + 1]):
@@ -191,6 +210,8 @@ def _kalman_gains(bounds: np.ndarray, drift: float) -> Array:
 @kernel
 def _undrifted(values: Array, gains: Array) -> Array:
     """The filter's innovations, each over its standard deviation."""
+    if not len(gains):
+        return values.copy()
     result, level = np.empty(len(values)), 0.0
     for k in range(len(values)):
         result[k] = (values[k] - level) * np.sqrt(1 - gains[k])
@@ -204,7 +225,8 @@ def _whitened(signals: Array, gains: Array, edges: np.ndarray, bounds: np.ndarra
     for j in range(len(signals)):
         result[j] = _undrifted(signals[j], gains)
         sums = _window_sums(result[j], edges, bounds)
-        for k in range(len(gains)):
-            for window in range(len(weights)):
-                result[j, k] -= weights[window] * sums[k, window]
+        for window in range(len(weights)):
+            own, past, weight = result[j], sums[window], weights[window]
+            for k in range(len(own)):
+                own[k] -= weight * past[k]
     return result
