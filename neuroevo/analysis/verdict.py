@@ -24,6 +24,7 @@ from neuroevo.text import number
 Runs = Mapping[str, Sequence[FreeRun]]
 
 MIN_ROWS = 20
+MOST_INPUTS, MOST_PAIRS = 64, 1_000
 STILL_INPUT, STILL_OUTPUT = 0.02, 0.1
 """A signal is still when it moves by less than this share of what it did in the training rows."""
 TIE = 0.95
@@ -123,6 +124,13 @@ class _Case:
 
     def decide(self) -> tuple[Grade, str, str]:
         """The first rule that applies."""
+        inputs, outputs = len(self.data.inputs), len(self.data.outputs)
+        if inputs > MOST_INPUTS or inputs * outputs > MOST_PAIRS:
+            reason = (
+                f"It reaches a fit of {self.fit['model']:.1f}%, but its response to each input is only checked for "
+                f"up to {MOST_INPUTS} inputs and {MOST_PAIRS:,} pairs. `neuroevo inspect` shows which inputs matter."
+            )
+            return "unknown", "Cannot tell: too many signals to check", reason
         if doubt := next(doubts.of_the_log(self.data, self.name, self.excitation), None):
             return "unknown", *doubt
         if self.judge.on_all_rows:

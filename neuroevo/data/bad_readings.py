@@ -18,6 +18,7 @@ _RARE, _SPIKE, _SPIKE_ROWS = 1.5, 3.0, 3  # An input's spans beyond its usual ra
 _ANSWER_ROWS = 20  # within which an output answers a rare input
 _LARGEST = 1e4  # spans. Rounding in a larger reading's wake would hide the next ones.
 _LISTED = 10
+_MOST_PAIRS, _DRIVERS, _DRIVER_ROWS = 400, 12, 5_000  # With more pairs, each output is foretold from so many inputs.
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,11 @@ def without_bad_readings(
     calm = [usual.scaled(_held(u, marked)) for u, marked in zip(us, spikes, strict=True)]
     rare = [following(np.asarray(marked.any(axis=1)), _ANSWER_ROWS) for marked in beyond]
     cleaned, notes = [record.y for record in records], []
+    wide = len(inputs) * len(outputs) > _MOST_PAIRS and len(inputs) > _DRIVERS
+    drivers = _drivers(calm[0][: ends[0]], records[0].y[: ends[0]]) if wide else None
     for column, name in enumerate(outputs):
-        outliers, frozen, surprises = _screened(calm, [y[:, column] for y in cleaned], ends, rare)
+        own = calm if drivers is None else [u[:, drivers[column]] for u in calm]
+        outliers, frozen, surprises = _screened(own, [y[:, column] for y in cleaned], ends, rare)
         for i, bad in enumerate(np.logical_or(a, b) for a, b in zip(outliers, frozen, strict=True)):
             if bad.any():
                 cleaned[i] = np.where(bad[:, None] & (np.arange(len(outputs)) == column), np.nan, cleaned[i])
@@ -91,6 +95,16 @@ def _held(u: Array, marked: np.ndarray) -> Array:
         return u
     source = np.maximum.accumulate(np.where(marked, marked.argmin(axis=0), np.arange(len(u))[:, None]), axis=0)
     return np.take_along_axis(u, source, axis=0)
+
+
+def _drivers(u: Array, y: Array) -> np.ndarray:
+    """(outputs, drivers): the inputs with which each output correlates most."""
+    u, y = (each[:_DRIVER_ROWS] for each in (u, y))
+    sides = np.nan_to_num(
+        np.sign(y - np.ma.median(np.ma.masked_invalid(y), axis=0).filled(0))
+    )  # No outlier sways these.
+    strengths = np.abs(sides.T @ (u - u.mean(axis=0))) / (u.std(axis=0) + 1e-300)
+    return np.sort(strengths.argsort(axis=1)[:, -_DRIVERS:], axis=1)
 
 
 def _screened(
