@@ -24,6 +24,7 @@ from .errors import NeuroevoWarning as NeuroevoWarning
 from .errors import real_number as real_number
 from .errors import whole_number as whole_number
 from .estimation.combining import combined as combined
+from .estimation.combining import losses as losses
 from .estimation.combining import ranking as ranking
 from .estimation.family import Candidate as Candidate
 from .estimation.family import Family as Family
@@ -60,6 +61,8 @@ from .search.loop import Stepper as Stepper
 from .search.minimizing import minimize as minimize
 from .search.optimizer import Optimizer as Optimizer
 from .search.sampler import Sampler as Sampler
+from .search.space import Space as Space
+from .search.trials import Pruned as Pruned
 from .search.trials import Trial as Trial
 from .tuning.api import Tuning as Tuning
 from .tuning.api import tune as tune

@@ -37,6 +37,7 @@ class _Recorded(click.Command):
 @click.option("--posterior", is_flag=True, help="Sample those parameters, and plot them in the report.")
 @click.option("--optimizer", metavar="NAME", help="Stage 1's. `neuroevo plugins` lists them.")
 @click.option("--selector", metavar="NAME", help="How stage 2 chooses the network.")
+@click.option("--max-weights", type=int, metavar="N", help="The best model of at most this size.")
 @click.option("--seed", type=int, help="One seed gives one model (default 0).")
 @budget_options
 def command(

@@ -12,26 +12,26 @@ from neuroevo.estimation.selection import Selection
 _LARGEST_ERROR = 1e6  # Scaled. The square of a run that diverged must stay finite.
 
 
+def losses(problem: Problem, parts: Sequence[Selection], handicaps: Mapping[str, float] = {}) -> Array:
+    """(parts, outputs): their squared errors on rows left out, times the `handicaps` of their families by name."""
+    errors = np.nan_to_num(np.array([part.held_out for part in parts]) - problem.targets)
+    factors = [[handicaps.get(part.members[0].family, 1.0)] for part in parts]
+    return stacking.losses(errors.clip(-_LARGEST_ERROR, _LARGEST_ERROR), problem.targets) * factors
+
+
 def ranking(problem: Problem, parts: Sequence[Selection]) -> np.ndarray:
     """The positions of `parts`, best first, by their losses on rows left out."""
-    losses = stacking.losses(_errors(problem, parts))
-    return np.log(losses).mean(axis=1).argsort(kind="stable")
+    return np.log(losses(problem, parts)).mean(axis=1).argsort(kind="stable")
 
 
 def combined(
     problem: Problem, parts: Sequence[Selection], handicaps: Mapping[str, float], reference: Selection | None = None
 ) -> Selection:
-    """The weighted mean of `parts`, without the members that go astray.
+    """The weighted mean of `parts`, by a few of their members, and none that goes astray.
 
     `handicaps` multiplies a family's loss, by its name. `reference` was fitted beside a noise model, and takes the
     place of the mean for each output on which that shows no clear lead.
     """
-    families = [part.members[0].family for part in parts]
-    shares = stacking.shares(_errors(problem, parts), families, handicaps)
+    shares = stacking.shares(losses(problem, parts, handicaps), len(problem.targets))
     mixed = screening.screened(problem, parts, shares)
     return mixed if reference is None else parsimony.chosen(problem, mixed, reference)
-
-
-def _errors(problem: Problem, parts: Sequence[Selection]) -> Array:
-    runs = np.array([part.held_out for part in parts])
-    return np.nan_to_num(runs - problem.targets).clip(-_LARGEST_ERROR, _LARGEST_ERROR)

@@ -13,11 +13,13 @@ from neuroevo.model.member import Member
 SHORTEST, LONGEST = 6, 200  # A network's own memory covers what is shorter.
 _LAGS = 4
 _MOST_ROWS = 8_000
+_MOST_INPUTS, _MOST_OUTPUTS = 10, 8
 _EVIDENCE = 35.0  # Twice a log-likelihood ratio. Chance alone, over all the delays tried, reaches about 20.
 
 
 def find(records: Sequence[tuple[Array, Array]]) -> Delays:
     """For each input, the delay at which it serves a short ARX model of (u, y) clearly better than at none."""
+    chosen, records = _strongest(records)
     # Holding an output over its gaps makes it look later than it is.
     seen = np.concatenate([~np.isnan(y).all(axis=1) for _, y in records])
     gap = int(np.ceil(1.25 * (np.median(np.diff(np.flatnonzero(seen))) - 1))) if seen.sum() > 1 else 0
@@ -48,8 +50,21 @@ def find(records: Sequence[tuple[Array, Array]]) -> Delays:
         gains = np.log(left[:SHORTEST].min(axis=0) / left).max(axis=1)
         # On a long record chance is easy to beat, so the delay must also explain a real share.
         if gains.max() > max(0.05, _EVIDENCE / len(errors)):
-            delays.append((i, max(int(gains.argmax()) - 1 - gap, 1)))
+            delays.append((int(chosen[i]), max(int(gains.argmax()) - 1 - gap, 1)))
     return tuple(delays)
+
+
+def _strongest(records: Sequence[tuple[Array, Array]]) -> tuple[np.ndarray, Sequence[tuple[Array, Array]]]:
+    """Of many signals, a few outputs, and the inputs whose changes theirs follow most closely, with their positions."""
+    u, y = max(records, key=lambda record: len(record[0]))
+    inputs, outputs = np.arange(u.shape[1]), slice(None, None, -(-y.shape[1] // _MOST_OUTPUTS))
+    if len(inputs) > _MOST_INPUTS:
+        causes, effects = (np.diff(each[:_MOST_ROWS], axis=0) for each in (u, held(y[:, outputs])))
+        lags = range(min(LONGEST, len(causes)))
+        late = np.hstack([np.pad(effects[lag:], ((0, lag), (0, 0))) for lag in lags])
+        strengths = np.abs(causes.T @ late).max(axis=1) / (causes.std(axis=0) + 1e-300)
+        inputs = np.sort(strengths.argsort()[-_MOST_INPUTS:])
+    return inputs, [(u[:, inputs], y[:, outputs]) for u, y in records]
 
 
 def delayed(u: Array, delays: Delays) -> Array:

@@ -1,5 +1,7 @@
 """Train members on a dataset's estimation rows, and score them on rows left out."""
 
+import copy
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +13,7 @@ from neuroevo.arrays import Array
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.record import count_rows
 from neuroevo.data.scaling import Scaling
-from neuroevo.estimation import dead_time, feedback, process, realization, reservoir, runs, shooting
+from neuroevo.estimation import dead_time, feedback, process, realization, reservoir, runs, shooting, stacking
 from neuroevo.estimation.noise import NoiseModel
 from neuroevo.estimation.one_split import OneSplit
 from neuroevo.estimation.paths import ANY_FORM, ProcessForm
@@ -22,6 +24,9 @@ from neuroevo.model.dynamics import Dynamics, settled
 from neuroevo.model.member import Member
 from neuroevo.numerics.readout import Pseudoinverse, Ridge
 from neuroevo.numerics.simd import padded
+
+# Feedback is looked for in so many. Where it is not, no input acts within its own row, which is the safe side.
+_MOST_COUPLED_OUTPUTS, _MOST_COUPLED_PAIRS = 12, 120
 
 
 @dataclass(frozen=True)
@@ -46,8 +51,16 @@ class Scoring:
     most_rows: float = np.inf
     """Well past this many estimation rows, which is above `plenty`, blocks of that many in all stand for them."""
 
+    most_values: float = np.inf
+    """The same for rows times signals."""
+
     def folds_for(self, data: Dataset) -> int:
-        return self.folds if count_rows(data.train + data.validation) <= self.plenty else 1
+        plenty = min(self.plenty, self.most_values / _signals(data))
+        return self.folds if count_rows(data.train + data.validation) <= plenty else 1
+
+
+def _signals(data: Dataset) -> int:
+    return len(data.inputs) + len(data.outputs)
 
 
 class Problem:
@@ -57,6 +70,8 @@ class Problem:
         self.scoring, self.signals = scoring, Signals.of(data)
         self.folds = scoring.folds_for(data)
         self.is_step_test = data.is_step_test
+        self.takes_process = process.takes(len(data.inputs), len(data.outputs))
+        """Whether the signals are few enough for `process_model`."""
         self._process_models: dict[ProcessForm, Selection] = {}
         groups = runs.cut(data.train, data.validation, self.folds)
         u, y = (np.concatenate(parts) for parts in zip(*runs.rows_of(data, groups), strict=True))
@@ -64,38 +79,49 @@ class Problem:
         self.input_range = np.array([u.min(axis=0), u.max(axis=0)])
         low, high = self.output_scaling.apply(np.array([np.nanmin(y, axis=0), np.nanmax(y, axis=0)]))
         self.clamp = (low + high) / 2 + np.outer([-0.5, 0.5], np.maximum(high - low, 1e-9)) * scoring.clamp
-        share = scoring.most_rows / count_rows(data.train + data.validation)
+        share = min(scoring.most_rows, scoring.most_values / _signals(data)) / count_rows(data.train + data.validation)
         self.thinned = share < 0.8
         if self.thinned:
             groups = runs.cut(runs.thinned(data.train, share), runs.thinned(data.validation, share), self.folds)
         scaled = [(self.input_scaling.apply(u), self.output_scaling.apply(y)) for u, y in runs.rows_of(data, groups)]
         self.outputs = len(data.outputs)
-        outputs = range(self.outputs if scoring.causal else 0)
-        couplings = [feedback.coupling([(u, y[:, i]) for u, y in scaled]) for i in outputs]
-        self.echo = np.array([np.max(each.echo * each.closed) for each in couplings] or np.zeros(self.outputs))
+        looked_at = min(self.outputs, _MOST_COUPLED_OUTPUTS, _MOST_COUPLED_PAIRS // len(data.inputs)) * scoring.causal
+        couplings = [feedback.coupling([(u, y[:, i]) for u, y in scaled]) for i in range(looked_at)]
+        self.echo = np.zeros(self.outputs)
         """(outputs,): under feedback, the largest share of an input that only answers what disturbs each output."""
+        self.echo[:looked_at] = [np.max(each.echo * each.closed) for each in couplings]
         self.delays = self._delays(scaled, couplings)
         self.inputs = len(self.delays)
         self.settle = scoring.settle + max(delay for _, delay in self.delays)
-        self.runs = tuple(self._run(*rows, pieces) for rows, pieces in zip(scaled, groups.values(), strict=True))
-        self.scored = [(run, piece) for run in self.runs for piece in run.pieces if piece.fold != ALWAYS_TRAINED]
-        self.targets = np.concatenate([run.y[piece.start : piece.stop] for run, piece in self.scored])
-        """The scaled outputs of the scored pieces, end to end."""
-        self.validation_rows = np.repeat(
-            [piece.validation for _, piece in self.scored], [piece.stop - piece.start for _, piece in self.scored]
-        )
+        self._score_on([self._run(*rows, pieces) for rows, pieces in zip(scaled, groups.values(), strict=True)])
         # Outputs that are missing on the same rows share one least-squares problem.
         patterns = defaultdict(list)
         for output in range(self.outputs):
             patterns[np.isnan(y[:, output]).tobytes()].append(output)
         self._output_groups = list(patterns.values())
-        self._counts = np.maximum(np.sum(~np.isnan(self.targets), axis=0), 1)
         span = self.output_scaling.span
         self._weights = (np.full_like(span, span.mean()) if scoring.balanced else span) / self.outputs
 
+    def _score_on(self, runs: Sequence[Run]) -> None:
+        self.runs = tuple(runs)
+        self.scored = [(run, piece) for run in self.runs for piece in run.pieces if piece.fold != ALWAYS_TRAINED]
+        self.targets = np.concatenate([run.y[piece.start : piece.stop] for run, piece in self.scored])
+        """The scaled outputs of the scored pieces, end to end."""
+        lengths = [piece.stop - piece.start for _, piece in self.scored]
+        self.validation_rows = np.repeat([piece.validation for _, piece in self.scored], lengths)
+        self.target_folds = np.repeat([piece.fold for _, piece in self.scored], lengths)
+        """The fold that leaves out each row of `targets`."""
+        self.training_rows = sum(p.stop - p.start for run in self.runs for p in run.pieces if p.fold != 0)
+        """Of one fold's member."""
+        self._counts = np.maximum(np.sum(~np.isnan(self.targets), axis=0), 1)
+
     def _delays(self, scaled: list[tuple[Array, Array]], couplings: list[feedback.Coupling]) -> Delays:
         """The columns that the networks see: each input, as early as it may act, and then the copies with dead time."""
-        direct = feedback.direct_inputs(couplings) if couplings else np.ones(self.input_range.shape[1], bool)
+        direct = (
+            feedback.direct_inputs(couplings)
+            if couplings
+            else np.full(self.input_range.shape[1], not self.scoring.causal)
+        )
         earliest = tuple((i, 0 if at_once else 1) for i, at_once in enumerate(direct))
         if not self.scoring.dead_time:
             return earliest
@@ -113,6 +139,21 @@ class Problem:
         """The rows to train on when the fold `without` is left out, cut as `shooting.stretches` says."""
         return shooting.stretches(self.runs, without, horizon, phase, most)
 
+    def with_runs(self, runs: Sequence[Run]) -> "Problem":
+        """The same scalings and delays with other rows, of which the pieces of fold 0 are scored."""
+        other = copy.copy(self)
+        other.folds = 1
+        other._score_on(runs)
+        return other
+
+    def continued(self, past: Array, u: Array) -> Array:
+        """The taps `past`, and then those for made-up ones, `u`, whose copies with dead time are made to agree."""
+        inputs, whole = self.input_range.shape[1], np.vstack([past, u])
+        for column, (source, delay) in enumerate(self.delays[inputs:], inputs):
+            rows = np.arange(len(past), len(whole)) - (delay - self.delays[source][1])
+            whole[len(past) :, column] = whole[rows.clip(0), source]
+        return whole
+
     def draw(self, hyperparameters: Mapping[str, Any], rng: np.random.Generator) -> Member:
         """A random, untrained network."""
         return reservoir.draw(hyperparameters, self.inputs, self.clamp, rng)
@@ -122,21 +163,24 @@ class Problem:
         return np.fmax((held_out - self.targets) ** 2, 0.0).sum(axis=0) / self._counts
 
     def variances(self, held_out: Array) -> Array:
-        """(2, outputs): of a run's errors about each piece's mean, and of what a noise model leaves of those."""
+        """(2, outputs): the `stacking.losses` of a run's errors about each piece's mean, and of their innovations."""
         edges = np.cumsum([piece.stop - piece.start for _, piece in self.scored])[:-1]
-        sums = np.full((2, self.outputs), 1e-20)
-        for piece in np.split((held_out - self.targets).clip(-1e6, 1e6), edges):
-            for output, column in enumerate(piece.T):
-                errors = column[~np.isnan(column)]
-                if len(errors):
-                    errors -= errors.mean()
-                    sums[:, output] += errors @ errors, len(errors) * NoiseModel(errors).variance
-        return sums / self._counts
+        errors, left = (held_out - self.targets).clip(-1e6, 1e6), np.zeros((2, *self.targets.shape))
+        for rows, output in itertools.product(np.split(np.arange(len(errors)), edges), range(self.outputs)):
+            measured = rows[~np.isnan(errors[rows, output])]
+            if len(measured):
+                centred = errors[measured, output] - errors[measured, output].mean()
+                left[:, measured, output] = centred, NoiseModel(centred).innovations
+        return stacking.losses(left)
 
     def error(self, held_out: Array) -> float:
         """The RMSE of a run over `targets`, in data units and averaged over the outputs (eq. 75)."""
         finite = np.abs(held_out).max() < 1e100
-        return float(np.sqrt(self.mean_squares(held_out)) @ self._weights) if finite else np.inf
+        return self.weighted(np.sqrt(self.mean_squares(held_out))) if finite else np.inf
+
+    def weighted(self, errors: Array) -> float:
+        """One figure in data units, from a scaled RMSE for each output."""
+        return float(errors @ self._weights)
 
     def replay_error(self, member: Dynamics) -> float:
         """The `error` of one trained member on all of `targets`, which it may have been trained on."""
@@ -171,7 +215,7 @@ class Problem:
 
     def process_model(self, form: ProcessForm = ANY_FORM) -> Selection | None:
         """Low-order lags with dead time, fitted under a noise model. None if there are too many signals for that."""
-        if form not in self._process_models and process.takes(self.input_range.shape[1], self.outputs):
+        if form not in self._process_models and self.takes_process:
             self._process_models[form] = self._process_model(form)
         return self._process_models.get(form)
 
@@ -196,11 +240,16 @@ class Problem:
 
     def free_run(self, members: Sequence[Dynamics]) -> Array:
         """The run over `targets` of trained members, one for each fold, each from the measured rows before a piece."""
-        parts = []
-        for run, (start, stop, fold, _) in self.scored:
-            state = members[fold].after(run.u[:start], run.y[:start])
-            parts.append(members[fold].run(state, run.u[start:stop]))
-        return np.concatenate(parts)
+        held_out = np.empty(self.targets.shape)
+        for fold, member in enumerate(members):
+            held_out[self.target_folds == fold] = self.fold_run(member, fold)
+        return held_out
+
+    def fold_run(self, member: Dynamics, fold: int) -> Array:
+        """The same for one fold's member, over the `targets` of that fold."""
+        pieces = [(run, piece.start, piece.stop) for run, piece in self.scored if piece.fold == fold]
+        parts = [member.run(member.after(run.u[:a], run.y[:a]), run.u[a:b]) for run, a, b in pieces]
+        return np.concatenate([np.empty((0, self.outputs)), *parts])
 
     def _observe(self, member: Member) -> tuple[list[dict[int, Array]], list[Array]]:
         """Run with measured feedback. Returns each output group's sums by fold, and each scored piece's first state."""

@@ -10,10 +10,11 @@ from neuroevo.estimation import dead_time
 from neuroevo.estimation.paths import Path
 from neuroevo.estimation.process import Process
 from neuroevo.estimation.state_space.network import StateSpace
+from neuroevo.estimation.state_space.stability import kalman_gain
 from neuroevo.model.member import Member
 
 _NOISE_RATIOS = 10.0 ** np.arange(-4, 5)  # Of the sensor's variance to that which the loads cause.
-_DISCOUNT = 0.9999  # Two integrators that one sensor adds up cannot be told apart, and would have no Kalman gain.
+_DISCOUNT = 0.9999  # The effect of a load on an integrator would otherwise have no bound.
 
 
 def member_of(processes: Sequence[Process], inputs: int, clamp: Array) -> Member:
@@ -83,9 +84,7 @@ def _observed(network: StateSpace, process: Process, delays: dead_time.Delays) -
     spread = c @ scipy.linalg.solve_discrete_lyapunov(_DISCOUNT * a, b @ b.T) @ c.T + 1e-300  # of the loads' effect
 
     def with_ratio(ratio: float) -> StateSpace:
-        noise = ratio * spread
-        covariance = scipy.linalg.solve_discrete_are(_DISCOUNT * a.T, c.T, b @ b.T, noise)
-        return _linear(network.system, a @ covariance @ c.T / (c @ covariance @ c.T + noise))
+        return _linear(network.system, kalman_gain(a, c, b @ b.T / spread, ratio))
 
     def error(observer: StateSpace) -> float:
         return sum(float(np.nansum(np.abs(y - observer.run(u, y)))) for u, y in records)

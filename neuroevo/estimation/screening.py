@@ -1,60 +1,98 @@
-"""Find the members that validation cannot fault, but that go astray from another start or on larger inputs.
+"""Choose a few members to stand for a large mix, and none that goes astray from another start or on other inputs.
 
 Such a member has a second resting state, often at its clamp, and would pull the mean off for the rest of a run. No
-measured output is needed to see it: it parts from the others.
+measured output is needed to see it: on probing inputs, it parts from the others. The mean of those that do not is the
+consensus. Members are then picked one at a time, each the one that brings their mean nearest to that (herding; Welling,
+2009).
 """
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from neuroevo.arrays import Array
 from neuroevo.estimation.problem import Problem
 from neuroevo.estimation.selection import Selection
 from neuroevo.model.dynamics import Dynamics
 
-_STARTS, _HISTORY, _ROWS = 4, 10, 300
-_BEYOND = 1.25  # times the inputs of the record
-_ASTRAY = 6.0  # times as far from the consensus as the usual member
+_SHORT_STARTS, _HISTORY, _SHORT_ROWS = 10, 10, 300
+_LONG_STARTS, _ROWS = 5, 1_000
+_STAIRCASES, _LEVELS = 3, 12
+_BEYOND = 1.2  # times the inputs of the record
+_ASTRAY = 3.0  # times as far from the median as the usual member
+_ALIKE = 0.3  # of the best error on rows left out
+_PICKS, _MOST_MEMBERS = 12, 8
 
 
-def screened(problem: Problem, parts: Sequence[Selection], shares: np.ndarray) -> Selection:
-    """The mix of `parts` by `shares` (parts, outputs), without the members that go astray."""
-    used = [(part, share) for part, share in zip(parts, shares, strict=True) if share.any()]
+def screened(problem: Problem, parts: Sequence[Selection], shares: Array) -> Selection:
+    """The mix of `parts` by `shares` (parts, outputs), in a few members."""
+    used = shares.any(axis=1)
+    runs, held_out = np.array([part.held_out for part in parts])[used], np.empty(problem.targets.shape)
+    alike = _ALIKE * np.sqrt(np.min([problem.mean_squares(run.clip(-1e6, 1e6)) for run in runs], axis=0)) + 1e-12
+    # Each fold's members are screened as the final ones are, so that the rows left out tell of the same method.
+    for rows in (problem.target_folds == fold for fold in np.unique(problem.target_folds)):
+        held_out[rows] = _consensus(runs[:, rows], shares[used], alike)[0]
+
     mixed = Selection.mix(parts, shares)
-    strays = _strays(problem, mixed)
-    # An output keeps all its members if most of its weight strays, as there is then no consensus.
-    weights = mixed.shares * (~strays | (np.sum(mixed.shares * strays, axis=0) > 0.7))
-    weights /= weights.sum(axis=0)
-    by_part = np.split(weights, np.cumsum([len(part.members) for part, _ in used])[:-1])
-    held_out = np.sum([part.held_out * own.sum(axis=0) for (part, _), own in zip(used, by_part, strict=True)], axis=0)
-    kept = weights.any(axis=1)
-    return Selection(tuple(itertools.compress(mixed.members, kept)), weights[kept], held_out)
+    products = np.zeros((problem.outputs, len(mixed.members), len(mixed.members)))
+    for probe in zip(*(_probes(problem, member) for member in mixed.members), strict=True):
+        consensus, usual = _consensus(np.array(probe), mixed.shares, alike)
+        misses = ((probe - consensus) / usual).transpose(2, 0, 1)
+        products += misses @ misses.transpose(0, 2, 1) / len(consensus)
+    picks = _herded(products, mixed.shares > 0)
+    kept = np.flatnonzero(picks.any(axis=1))
+    return Selection(tuple(mixed.members[i] for i in kept), picks[kept] / picks.sum(axis=0), held_out)
 
 
-def _strays(problem: Problem, ensemble: Selection) -> np.ndarray:
-    """(members, outputs): whether a member goes astray in any probe."""
-    worst, usual_error = np.zeros(ensemble.shares.shape), np.sqrt(problem.mean_squares(ensemble.held_out)) + 1e-12
-    for probe in zip(*(_probes(problem, member) for member in ensemble.members), strict=True):
-        runs = np.array(probe)
-        distances = np.sqrt(np.mean((runs - _median(runs, ensemble.shares[:, None])) ** 2, axis=1))
-        worst = np.maximum(worst, distances / (_median(distances, ensemble.shares) + usual_error))
-    return worst > _ASTRAY
+def _consensus(runs: Array, shares: Array, alike: Array) -> tuple[Array, Array]:
+    """The mean of the `runs` (members, rows, outputs) that are not astray, and the usual distance (outputs,).
+
+    That is at least `alike`, as members may be the same.
+    """
+    runs = np.nan_to_num(runs).clip(-1e6, 1e6)
+    distances = np.sqrt(np.mean((runs - _median(runs, shares[:, None])) ** 2, axis=1))
+    usual = np.maximum(_median(distances, shares), alike)
+    kept = shares * (distances <= _ASTRAY * usual)
+    return np.einsum("mo,mro->ro", kept / kept.sum(axis=0), runs), usual
 
 
-def _median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.quantile(values, 0.5, axis=0, weights=np.broadcast_to(weights, values.shape), method="inverted_cdf")
+def _median(values: Array, weights: Array) -> Array:
+    """Along the first axis, where `weights` sum to one. NumPy's weighted quantile loops over the others in Python."""
+    order = values.argsort(axis=0)
+    passed = np.take_along_axis(np.broadcast_to(weights, values.shape), order, axis=0).cumsum(axis=0)
+    middle = np.take_along_axis(order, (passed >= 0.5).argmax(axis=0)[None], axis=0)
+    return np.take_along_axis(values, middle, axis=0)[0]
 
 
-def _probes(problem: Problem, member: Dynamics) -> Iterator[np.ndarray]:
-    """Free runs from a short history and from rest, and on inputs that are larger and reversed."""
+def _herded(products: Array, allowed: np.ndarray) -> Array:
+    """(members, outputs): how often each is picked. `products` (outputs, members, members) are of their misses."""
+    picks = np.zeros(allowed.shape)
+    for _ in range(_PICKS):
+        for own, own_products, may in zip(picks.T, products, allowed.T, strict=True):
+            chosen = picks.any(axis=1)
+            if chosen.sum() >= _MOST_MEMBERS and (may & chosen).any():
+                may = may & chosen
+            growth = 2 * own_products @ own + own_products.diagonal()  # of the square of the summed misses
+            own[np.where(may, growth, np.inf).argmin()] += 1
+    return picks
+
+
+def _probes(problem: Problem, member: Dynamics) -> Iterator[Array]:
+    """Free runs after short histories, after long ones on larger inputs, and from rest, also on staircases."""
     run = max(problem.runs, key=lambda run: len(run.u))
     u, y = run.u[problem.settle :], run.y[problem.settle :]
-    for start in np.linspace(0, max(len(u) - _ROWS, len(u) // 2), _STARTS).astype(int):
-        rows = u[start : start + _HISTORY + _ROWS]
-        history = np.maximum(np.arange(-problem.settle, min(_HISTORY, len(rows) - 1)), 0) + start
-        state = member.after(u[history], y[history])
-        yield member.run(state, rows[min(_HISTORY, len(rows) - 1) :])
-        larger = u.mean(axis=0) + _BEYOND * (rows[::-1] - u.mean(axis=0))
-        yield member.run(state, larger)
-        yield member.run(member.rest(rows[:1], problem.settle)[0], rows)
+    for start in np.linspace(0, len(u) - 2, _SHORT_STARTS, endpoint=False).astype(int):
+        known = min(_HISTORY, len(u) - start - 1)
+        history = np.maximum(np.arange(-problem.settle, known), 0) + start
+        yield member.run(member.after(u[history], y[history]), u[start + known :][:_SHORT_ROWS])
+    for place, start in enumerate(np.linspace(0, len(u) - 1, _LONG_STARTS).astype(int)):
+        history = slice(max(problem.settle + start - _ROWS, 0), problem.settle + start + 1)
+        rows = (start + np.arange(min(_ROWS, 2 * len(u))) * (-1) ** place) % len(u)
+        larger = u.mean(axis=0) + _BEYOND * (u[rows] - u.mean(axis=0))
+        taps = problem.continued(run.u[history], larger)[-len(rows) :]
+        yield member.run(member.after(run.u[history], run.y[history]), taps)
+    rest = member.rest(u[:1], problem.settle)[0]
+    yield member.run(rest.copy(), u[:_ROWS])
+    for seed in range(_STAIRCASES):
+        levels = u[np.random.default_rng(seed).integers(len(u), size=_LEVELS)]
+        yield member.run(rest.copy(), problem.continued(u[:1], levels.repeat(_ROWS // _LEVELS, axis=0))[1:])

@@ -13,8 +13,9 @@ from neuroevo.arrays import Array
 from neuroevo.estimation.runs import Run
 
 _OBSERVED = 10  # rows between two free runs
-_LEAD = 300  # rows that set the state before training rows
-_BLOCKS = 4  # Where there are too many rows, so many blocks of them are kept.
+LEAD = 300  # rows that set the state before training rows
+_COLD_STARTS, _HELD, _COLD_ROWS = 6, 100, 80
+BLOCKS = 4  # Where there are too many rows, so many blocks of them are kept.
 
 
 class Stretch(NamedTuple):
@@ -39,7 +40,7 @@ def stretches(
     for run, trained in zip(runs, masks, strict=True):
         position = passed + np.cumsum(trained)  # Among the training rows of all runs.
         passed = position[-1]
-        place_in_block = (position * _BLOCKS / total + phase) % 1
+        place_in_block = (position * BLOCKS / total + phase) % 1
         kept = trained & (place_in_block < most / total)
         free = kept
         if horizon is not None:
@@ -48,6 +49,17 @@ def stretches(
         fed = np.where(free[:, None], np.nan, run.y)
         counted = kept[:, None] & ~np.isnan(run.y)
         found += [Stretch(run.u[rows], fed[rows], run.fed[rows], counted[rows]) for rows in _with_leads(kept)]
+    return found
+
+
+def cold_starts(stretches: Sequence[Stretch]) -> list[Stretch]:
+    """Short free runs in the longest of `stretches`, each after a few measured rows, of which the first is held."""
+    u, _, y, counted = max(stretches, key=lambda stretch: stretch.counted.sum())
+    trained, found = np.flatnonzero(counted.any(axis=1)), []
+    for start in trained[np.linspace(0, len(trained), _COLD_STARTS, endpoint=False).astype(int)]:
+        rows = np.arange(start - _HELD, min(start + _OBSERVED + _COLD_ROWS, len(u))).clip(start)
+        free = (np.arange(len(rows)) >= min(_HELD + _OBSERVED, len(rows) - 1))[:, None]
+        found.append(Stretch(u[rows], np.where(free, np.nan, y[rows]), y[rows], counted[rows] & free))
     return found
 
 
@@ -61,5 +73,5 @@ def _training_rows(run: Run, without: int | None) -> np.ndarray:
 def _with_leads(kept: np.ndarray) -> list[slice]:
     """The groups of kept rows that lie more than a lead apart, each with its lead."""
     rows = np.flatnonzero(kept)
-    groups = np.split(rows, np.flatnonzero(np.diff(rows) > _LEAD) + 1) if len(rows) else []
-    return [slice(max(group[0] - _LEAD, 0), group[-1] + 1) for group in groups]
+    groups = np.split(rows, np.flatnonzero(np.diff(rows) > LEAD) + 1) if len(rows) else []
+    return [slice(max(group[0] - LEAD, 0), group[-1] + 1) for group in groups]

@@ -1,34 +1,34 @@
 """Weigh candidates by how they do on rows left out."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 
 _BLOCKS = 8
-_NEGLIGIBLE = 0.02
+_EDGE, _FEWEST_AT_EDGE, _EDGE_BLOCKS = 0.01, 20, 2  # A share of the rows, and the blocks that those count as.
+_POWER, _USUAL_ROWS = 3, 3_000
+_MOST, _NEGLIGIBLE = 8, 0.02
 
 
-def losses(errors: np.ndarray) -> np.ndarray:
+def losses(errors: np.ndarray, targets: np.ndarray | None = None) -> np.ndarray:
     """(candidates, outputs), from their `errors` (candidates, rows, outputs), which are zero where y is missing.
 
-    Each block of rows counts relative to the median candidate there. Otherwise the one block where all of them
-    extrapolate, and the best is merely lucky, would decide everything.
+    It is the geometric mean over blocks of rows. Otherwise the one block where all of them extrapolate, and the best is
+    merely lucky, would decide everything. Given enough `targets`, the rows at the edges of their range count once more:
+    among candidates that have all reached the noise, those rows show which will hold a little further out.
     """
-    squares = np.array([np.sum(block**2, axis=1) for block in np.array_split(errors, _BLOCKS, axis=1)]) + 1e-20
-    return np.mean(squares / np.median(squares, axis=1, keepdims=True), axis=0)
+    blocks = np.array_split(errors, min(_BLOCKS, errors.shape[1]), axis=1)
+    if targets is not None and (count := int(_EDGE * len(targets))) >= _FEWEST_AT_EDGE:
+        far = np.nan_to_num(np.abs(targets - np.nanmedian(targets, axis=0)))
+        edge = np.argpartition(far, -count, axis=0)[-count:]
+        blocks += [np.take_along_axis(errors, edge[None], axis=1)] * _EDGE_BLOCKS
+    return np.exp(np.mean([np.log(np.mean(block**2, axis=1) + 1e-20) for block in blocks], axis=0))
 
 
-def shares(errors: np.ndarray, families: Sequence[str], handicaps: Mapping[str, float]) -> np.ndarray:
-    """(candidates, outputs): a mean within each family, and then a mean of the families.
+def shares(losses: np.ndarray, rows: int) -> np.ndarray:
+    """(candidates, outputs): a power of the inverse loss, for the best few. Fitted weights overfit short records.
 
-    Both weigh by a power of the inverse loss. Weights that are fitted to the rows overfit short records.
+    The more `rows` show a difference, the less of it is chance, and the higher the power.
     """
-    names, each = list(dict.fromkeys(families)), losses(errors)
-    within = np.array([_normalised(np.equal(families, name)[:, None] / each**2) for name in names])
-    mixed = losses(np.einsum("fco,cro->fro", within, errors)) * [[handicaps.get(name, 1.0)] for name in names]
-    weights = np.einsum("fo,fco->co", _normalised(mixed**-3), within)
-    return _normalised(weights * (weights >= _NEGLIGIBLE))
-
-
-def _normalised(weights: np.ndarray) -> np.ndarray:
+    weights = (losses.min(axis=0) / losses) ** (_POWER * max(rows / _USUAL_ROWS, 1) ** 0.5)
+    weights *= weights >= np.sort(weights, axis=0)[-_MOST:][0]
+    weights *= weights >= _NEGLIGIBLE * weights.sum(axis=0)
     return weights / weights.sum(axis=0)

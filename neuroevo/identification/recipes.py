@@ -58,7 +58,7 @@ THESIS = Recipe(
 )
 AUTO = Recipe(
     "auto",
-    2,
+    3,
     Scoring(
         scaling.standard,
         folds=4,
@@ -69,19 +69,21 @@ AUTO = Recipe(
         causal=True,
         plenty=30_000,
         most_rows=120_000,
+        most_values=2_000_000,
     ),
     defaults={
         "optimizer": "cmaes",
         "selector": "refine",
         "networks": 1,
-        "population": 40,
-        "generations": 35,
-        "stage2_population": 8,
+        "population": 16,
+        "generations": 14,
+        "units": (10, 40),
+        "stage2_population": 6,
         "stage2_generations": 16,
     },
-    long_defaults={"population": 24, "generations": 20, "stage2_population": 4, "stage2_generations": 18},
+    long_defaults={"generations": 6, "stage2_population": 4, "stage2_generations": 24},
     mixes=True,
-    stage1_share=0.35,
+    stage1_share=0.15,
 )
 RECIPES = {recipe.name: recipe for recipe in (AUTO, THESIS)}
 DEFAULT = AUTO.name

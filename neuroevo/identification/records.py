@@ -39,6 +39,7 @@ def request(data: Dataset, settings: Settings) -> Summary:
     del asked["stage"], asked["hyperparameters"]
     limit = settings.time_limit if settings.seconds < math.inf else None
     budget = {"asked": [settings.generations, settings.stage2_generations], "time_limit": limit and float(limit)}
+    budget |= {"max_weights": settings.max_weights} if settings.max_weights else {}
     return {"key": identity.digest([asked, budget]), "settings": asked, **budget}
 
 

@@ -26,6 +26,7 @@ from neuroevo.estimation.paths import ProcessForm
 from neuroevo.estimation.problem import Problem
 from neuroevo.estimation.runs import Signals
 from neuroevo.estimation.selection import Selection
+from neuroevo.estimation.shrinking import weights_in
 from neuroevo.estimation.state_space.training import StateSpaceTraining
 from neuroevo.files import replacing
 from neuroevo.identification import families, recipes
@@ -36,6 +37,7 @@ from neuroevo.model.model import Model
 from neuroevo.model.prediction import load_rate
 from neuroevo.model.process import Estimate, ProcessNumbers
 from neuroevo.model.verdict import Verdict
+from neuroevo.text import number
 
 _BLACK_BOX_UNITS, _BLACK_BOX_STEPS, _BLACK_BOX_WORK = 8, 40, 1e10
 _DRAWN = 5
@@ -54,6 +56,8 @@ class Result:
     stage2: optuna.Study
     held_out: Array | None
     """The free run on the validation rows, end to end, by members that were not trained on them."""
+    full: "Result | None" = None
+    """Where `max_weights` took a smaller model, the result with the one that the search found."""
 
     @functools.cached_property
     def model(self) -> Model:
@@ -149,7 +153,16 @@ class Result:
     @property
     def cautions(self) -> list[str]:
         """Sentences on what limits the verdicts."""
-        return verdict.cautions(self.data, self.runs)
+        return verdict.cautions(self.data, self.runs) + ([self._cost_of_size(self.full)] if self.full else [])
+
+    def _cost_of_size(self, full: "Result") -> str:
+        split = judged_split(self.data)
+        small, large = (each.scores[split].rmse for each in (self, full))
+        kept, found = (weights_in(each._model.members) for each in (self, full))
+        return (
+            f"This model has {kept:,} weights, in place of the {found:,} that the search found. Its {split} RMSE is "
+            f"{number(small)}, against {number(large)} with them all: {small / max(large, 1e-300) - 1:+.0%}."
+        )
 
     def figures(self, outputs: Names = None, inputs: Names = None) -> plots.Figures:
         """The report's figures, by keys such as ("step", "Q1", "T1"). By default, of the first five columns."""

@@ -1,5 +1,6 @@
 """What a selector plugin works with."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -32,6 +33,11 @@ class SelectorContext:
         self.hyperparameters, self.problem, self._search = dict(candidates[0].genes), problem, search
         self.settings = search.settings
 
+    @property
+    def seconds_left(self) -> float:
+        """Of the time limit, or inf."""
+        return self._search.deadline - time.monotonic()
+
     def draw(self, index: int) -> Member:
         """An untrained network with the hyperparameters. One seed and index give every selector the same one."""
         return self.problem.draw(self.hyperparameters, np.random.default_rng([self.settings.seed, 0, index]))
@@ -53,11 +59,14 @@ class SelectorContext:
                 f"{genes:,} genes in a population of {settings.stage2_population:,} pass the limit of {MAX_GENOME:,} "
                 "in all. Lower stage2_population or the range of units."
             )
-        options = settings.stage2_optimizer_options
-        optimizer: Any = build(settings.stage2_optimizer, genes, settings.stage2_population, options, settings.seed)
-        stepper = GeneSearch(optimizer, genes, settings.stage2_generations)
+        stepper = GeneSearch(self.optimizer(genes, settings.stage2_population), genes, settings.stage2_generations)
         self.search(stepper, evaluate, settings.stage2_generations)
         return stepper.best
+
+    def optimizer(self, genes: int, population: int) -> Any:
+        """A new instance of stage 2's optimizer, which by default is stage 1's."""
+        settings = self.settings
+        return build(settings.stage2_optimizer, genes, population, settings.stage2_optimizer_options, settings.seed)
 
     def search(self, stepper: Stepper, evaluate: Callable[[Any], Any], generations: int) -> None:
         """Run a stepper of the selector's own, as stage 2's study. It is left in its last state."""

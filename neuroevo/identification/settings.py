@@ -50,6 +50,7 @@ class Settings:
     """With these, `family` is only what learns the rest."""
     seed: int = 0
     time_limit: float | None = None
+    max_weights: int | None = None
     # It may hold a password.
     storage: str | os.PathLike[str] | None = dataclasses.field(default=None, repr=False)
     executor: Any = None
@@ -178,6 +179,7 @@ def _defaults(data: Dataset, recipe: recipes.Recipe, family: tuple[str, ...]) ->
     if family:
         classes = [families.class_of(text) for text in family]
         budget = {name: max(getattr(each, name) for each in classes) for name in ("generations", "population")}
+        defaults = {name: value for name, value in defaults.items() if name in OPTIONS}  # Not the recipe's ranges.
         defaults |= budget | {"family": family, "selector": "ensemble", "networks": 1}
     return defaults
 
@@ -210,7 +212,7 @@ def _optimizers(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[s
 
 
 def _counts(values: Mapping[str, Any]) -> dict[str, int]:
-    bounds = running.LIMITS | {"networks": (1, 1_000)}
+    bounds = running.LIMITS | {"networks": (1, 1_000), "max_weights": (1, 10**9)}
     bounds |= {f"stage2_{name}": bounds[name] for name in ("generations", "population")}
     return {name: whole_number(name, values[name], *bounds[name]) for name in bounds.keys() & values.keys()}
 

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Never
 
 import numpy as np
@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from neuroevo.data.dataset import Dataset
 from neuroevo.errors import InputError
+from neuroevo.estimation import shrinking
 from neuroevo.estimation.family import Candidate
 from neuroevo.estimation.problem import Problem
 from neuroevo.estimation.selection import Selection
@@ -67,6 +68,7 @@ def identify(
     family: str | Sequence[str] | None = None,
     equations: str | os.PathLike[str] | None = None,
     time_limit: float | None = None,
+    max_weights: int | None = None,
     seed: int | None = None,
     storage: str | os.PathLike[str] | None = None,
     workers: int | None = None,
@@ -101,6 +103,7 @@ def identify(
         space: Other ranges for stage 1's parameters, such as `{"units": (20, 80), "leak_rate": 1.0}`.
         networks: The random networks that each stage-1 trial averages.
         time_limit: Seconds after which to stop, at a generation's end, with the best model so far.
+        max_weights: The most that the model may have. A larger one is replaced by one network that imitates it.
         storage: A database URL or a SQLite file, where the same call resumes. By default the studies are in memory.
         workers: Threads. By default, the cores that this process may use.
         executor: A `concurrent.futures` executor or a Dask client, to evaluate on instead.
@@ -134,6 +137,7 @@ def select_reservoir(stage1: Stage1, selector: str | None = None, **options: Any
 
 def run_stage1(data: Dataset, settings: Settings, options: dict[str, Any], deadline: float) -> Stage1:
     problem, store = Problem(data, settings.recipe.scoring), Store(settings.storage)
+    shrinking.check(problem, settings.max_weights)
     known_as = identity.stage1(data, settings)
     search = StageSearch(data, settings, store, known_as, deadline)
     study = search.journal.study
@@ -189,6 +193,10 @@ def run_stage2(first: Stage1, settings: Settings, deadline: float) -> Result:
         raise InputError(f"The selector {settings.selector!r} must give each output shares that add up to one.")
     result = _result(first, settings, selection, search.journal.study)
     records.annotate(search.journal, 2, lambda: result)
+    if settings.max_weights and shrinking.weights_in(selection.members) > settings.max_weights:
+        with threadpool_limits(1):
+            selection = shrinking.shrunk(problem, selection, settings.max_weights, np.random.default_rng(settings.seed))
+        result = replace(_result(first, settings, selection, search.journal.study), full=result)
     records.keep(result, selection, problem, first.reached, search.journal)
     return result
 

@@ -50,7 +50,7 @@ def run(
     deadline: float = math.inf,
     report: Callable[[int, float], None] = lambda generations, best: None,
 ) -> Checkpoint:
-    """Go on until the study has `generations`, or one ends past `deadline` (on `time.monotonic`).
+    """Go on until the study has `generations`, or another would end past `deadline` (on `time.monotonic`).
 
     Trials and state are saved together, at a bounded share of the time, so a kill loses only what came after.
     `report` gets the generations done and the best value.
@@ -64,7 +64,7 @@ def run(
     while not ended:
         report(at.generations, at.best)
         rng = np.random.default_rng([*seed, at.generations])
-        started = datetime.now(UTC)
+        started, began = datetime.now(UTC), time.monotonic()
         tasks = stepper.ask(rng)
         if len(tasks):
             told = stepper.tell(tasks, evaluate(tasks), rng)
@@ -75,13 +75,14 @@ def run(
             best = min([at.best, *(trial.value for trial in trials)])
             at = Checkpoint(at.generations + 1, at.trials + len(trials), at.evaluations + len(tasks), best)
         now = time.monotonic()
-        ended = not len(tasks) or at.generations >= generations or now >= deadline
+        overdue = now + (now - began) >= deadline  # The next would take about as long.
+        ended = not len(tasks) or at.generations >= generations or overdue
         del tasks  # At 250,000 genes they are as large as the state that is about to be copied.
         if (ended or now >= due) and at != journal.saved:
             if not journal.save(at, stepper.get_state(), unsaved, stepper.distributions):
                 # Another command is further on in this study, so go on from where it is.
                 at = _restore(stepper, journal)
-                ended = at.generations >= generations or now >= deadline
+                ended = at.generations >= generations or overdue
             unsaved = []
             due = time.monotonic() + max(_SAVE_SECONDS, (time.monotonic() - now) / _SAVE_SHARE)
     report(at.generations, at.best)

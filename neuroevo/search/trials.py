@@ -30,6 +30,10 @@ class Failure(Trial):
     """A trial that the study holds as failed, and without a value."""
 
 
+class Pruned(Trial):
+    """A trial that was given up part way. It is never the study's best."""
+
+
 class Finished(NamedTuple):
     """A trial, and when its generation ran."""
 
@@ -46,7 +50,7 @@ def checked(trial: Trial, distributions: Distributions) -> Trial:
             if not _within(setting, distributions[name]):
                 raise ValueError(f"{name} is outside its range")
         plain = json.loads(json.dumps(dict(attributes), default=lambda item: np.generic.item(item)))
-        kind = Failure if isinstance(trial, Failure) else Trial
+        kind = type(trial) if isinstance(trial, Failure | Pruned) else Trial
         return kind(params, float(value) if math.isfinite(value) else math.inf, plain)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(
@@ -64,6 +68,8 @@ def _within(setting: Any, distribution: Any) -> bool:
 
 
 def state_of(trial: Trial) -> TrialState:
+    if isinstance(trial, Pruned):
+        return TrialState.PRUNED
     return TrialState.FAIL if isinstance(trial, Failure) else TrialState.COMPLETE
 
 

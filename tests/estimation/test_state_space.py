@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -12,6 +14,7 @@ def case(order, units, inputs, outputs, rows=300):
     sources = order + inputs + 1
     shapes = (sources, units), (order + outputs, units + sources), (order, outputs)
     network = ne.StateSpace(*(0.5 * rng.standard_normal(shape) / np.sqrt(sources + units) for shape in shapes))
+    network = dataclasses.replace(network, curve=np.arange(units) % 3 * (order > 3))
     u, y = rng.standard_normal((rows, inputs)), rng.standard_normal((rows, outputs))
     return network, u, y, np.where(rng.random(y.shape) < 0.3, y, np.nan)
 
@@ -20,7 +23,9 @@ def plain_run(network, u, fed):
     x, outputs = np.zeros(len(network.gain)), []
     for row, measured in zip(u, fed, strict=True):
         source = np.r_[x, row, 1.0]
-        x, y = np.split(network.system @ np.r_[np.tanh(source @ network.hidden), source], [len(x)])
+        drive = source @ network.hidden
+        curves = np.array([np.tanh(drive), np.sqrt(1 + drive**2) - 1, drive.clip(-8, 8) ** 3])
+        x, y = np.split(network.system @ np.r_[curves[network.curve, np.arange(len(drive))], source], [len(x)])
         x = x + network.gain @ np.nan_to_num(measured - y)
         outputs.append(y)
     return np.array(outputs)
@@ -43,7 +48,7 @@ def test_the_run_and_its_member_equal_the_plain_loop(shape):
 @pytest.mark.parametrize("whitening", [0.0, 0.6])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_normal_equations_equal_finite_differences(shape, whitening):
-    network, u, y, fed = case(*shape)
+    network, u, y, fed = case(*shape, rows=min(300, 70 * shape[0]))  # Few enough for every row to count in J'J.
     counts = np.random.default_rng(0).choice([0.0, 1.0, 2.5], y.shape)
     columns = [
         (network.with_weights(network.weights + d).run(u, fed) - network.with_weights(network.weights - d).run(u, fed))
@@ -55,6 +60,15 @@ def test_normal_equations_equal_finite_differences(shape, whitening):
     expected = np.einsum("ko,koi,koj->ij", counts, rows, rows, optimize=True)
     actual = network.normal_equations(u, fed, y, counts, whitening)
     np.testing.assert_allclose(actual, expected, atol=1e-7 * np.abs(expected).max())
+
+
+def test_a_long_stretch_has_the_exact_gradient_and_nearly_the_curvature():
+    network, u, y, fed = case(3, 5, 1, 1, rows=6_000)
+    parts = [np.where(np.arange(6_000)[:, None] // 400 == part, 1.0, 0.0) for part in range(15)]
+    exact = sum(network.normal_equations(u, fed, y, counts, 0.0) for counts in parts)
+    sampled = network.normal_equations(u, fed, y, np.ones(y.shape), 0.0)
+    np.testing.assert_allclose(sampled[-1], exact[-1], atol=1e-9 * exact.max())
+    assert 0 < np.linalg.norm(sampled - exact) < 0.15 * np.linalg.norm(exact)
 
 
 def test_misshapen_arrays_never_reach_the_kernel():

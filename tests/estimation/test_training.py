@@ -8,7 +8,9 @@ import scipy.linalg
 from scipy import optimize, signal
 
 import neuroevo as ne
-from neuroevo.estimation.state_space.stability import stable, with_kalman_gain
+from neuroevo.estimation import evidence
+from neuroevo.estimation.state_space.network import AFTER, BEFORE
+from neuroevo.estimation.state_space.stability import kalman_gain, stable, with_kalman_gain
 from neuroevo.estimation.state_space.subspace import subspace
 from neuroevo.identification.recipes import AUTO
 
@@ -54,6 +56,53 @@ def test_the_gain_is_where_a_kalman_filter_settles():
         gain = a @ p @ c.T @ scipy.linalg.inv(c @ p @ c.T + 3.0)
         p = a @ p @ a.T - gain @ c @ p @ a.T + np.eye(2)
     np.testing.assert_allclose(with_kalman_gain(linear(a, np.ones((2, 1)), c), 3.0).gain, gain, rtol=0.01)
+
+
+def test_the_riccati_equation_is_solved_as_scipy_does_and_also_where_poles_coincide(rng):
+    a, c = 0.3 * rng.normal(size=(5, 5)), rng.normal(size=(2, 5))
+    p = scipy.linalg.solve_discrete_are(a.T, c.T, np.eye(5), 0.5 * np.eye(2))
+    expected = a @ p @ c.T @ np.linalg.inv(c @ p @ c.T + 0.5 * np.eye(2))
+    np.testing.assert_allclose(kalman_gain(a, c, np.eye(5), 0.5), expected, atol=1e-3)
+    assert np.isfinite(kalman_gain(np.eye(3), np.ones((1, 3)), 1e-12 * np.eye(3), 1e4)).all()
+
+
+def test_other_coordinates_keep_the_outputs_and_whiten_the_state(rng):
+    network = ne.StateSpace(*(0.3 * rng.normal(size=shape) for shape in [(4, 3), (3, 7), (2, 1)]))
+    stretch = free(*logged(rng))
+    moved = network.standardised([stretch])
+    np.testing.assert_allclose(*(each.run(stretch.u, stretch.fed)[50:] for each in (moved, network)), atol=1e-9)
+    member = moved.member(np.array([[-np.inf], [np.inf]]))
+    ((_, states),) = member.blocks(member.zero_state(), stretch.u)
+    np.testing.assert_allclose(np.cov(states[50:, 3:5].T), np.eye(2), atol=0.1)
+
+
+def test_training_leaves_a_block_structure_and_an_integrator_as_they_are(rng):
+    u, y = logged(rng, 600)
+    problem = ne.Problem(ne.Dataset.from_arrays(u, np.cumsum(y - y.mean())), AUTO.scoring)
+    network = ne.StateSpaceTraining(2, 4, place="around").train(problem, 1e10, rng).networks[0]
+    assert not network.hidden[:2, network.place == BEFORE].any()
+    assert not network.system[:2, :4][:, network.place == AFTER].any()
+    assert network.system[2, :4].all()
+    network = ne.StateSpaceTraining(2, 4, integrating=True).train(problem, 1e10, rng).networks[0]
+    assert network.system[:, 4].tolist() == [1, 0, 0, 1]
+    assert not network.hidden[0].any()
+
+
+def test_the_evidence_settles_where_the_marginal_likelihood_peaks(rng):
+    x = rng.normal(size=(400, 30))
+    y = x @ rng.normal(0, 0.1, 30) + rng.normal(size=400)
+    decay = np.ones(30)
+    for _ in range(30):
+        curvature = x.T @ x + np.diag(decay)
+        weights = np.linalg.solve(curvature, x.T @ y)
+        white = np.resize([1.0, -1.0], (400, 1))
+        decay = evidence.likeliest(decay, weights, np.linalg.cholesky(curvature), white, [np.ones(30, bool)])
+
+    def surprise(logarithm):
+        covariance = np.eye(400) + x @ x.T / np.exp(logarithm)
+        return np.linalg.slogdet(covariance)[1] + y @ np.linalg.solve(covariance, y)
+
+    assert decay[0] == pytest.approx(np.exp(optimize.minimize_scalar(surprise, bounds=(0, 9)).x), rel=0.02)
 
 
 def test_levenberg_marquardt_finds_the_least_squares_that_scipy_does(rng):

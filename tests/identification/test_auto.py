@@ -147,8 +147,8 @@ def test_a_member_with_a_second_resting_state_is_screened_out(result):
 
     parts = [part(0), part(0), part(1)]
     kept = screening.screened(problem, parts, np.full((3, 1), 1 / 3))
-    assert kept.members == (*parts[0].members, *parts[1].members)
-    np.testing.assert_allclose(kept.shares, 0.5)
+    assert set(kept.members) <= {*parts[0].members, *parts[1].members}
+    assert kept.shares.sum() == 1
 
 
 def test_a_run_without_history_joins_the_one_with(result):
@@ -163,7 +163,8 @@ def test_an_observer_that_training_made_unstable_is_replaced():
     u = np.sin(np.arange(5_000.0))[:, None]
     y = network.run(u, np.full_like(u, np.nan))
     assert np.abs(network.run(u, y + 0.01) - y).max() > 1
-    assert np.abs(with_stable_observer(network, 3.0).run(u, y + 0.01) - y).max() < 0.01
+    stretch = ne.Stretch(u, np.full_like(y, np.nan), y + 0.01, np.ones(y.shape, bool))
+    assert np.abs(with_stable_observer(network, [stretch], 3.0).run(u, y + 0.01) - y).max() < 0.01
 
 
 def test_dead_time_is_not_overrated_when_the_output_is_seldom_measured():
@@ -171,3 +172,26 @@ def test_dead_time_is_not_overrated_when_the_output_is_seldom_measured():
     y[np.arange(len(y)) % 10 > 0] = np.nan
     _, (_, delay) = ne.Problem(ne.Dataset.from_arrays(u, y), recipes.AUTO.scoring).delays
     assert 26 <= delay <= 41  # The lags make up for a copy that is early, but nothing for a late one.
+
+
+def test_poor_candidates_are_given_up_and_the_model_has_few_members(result):
+    states = [trial.state.name for trial in result.stage2.trials]
+    assert set(states) == {"COMPLETE", "PRUNED"}
+    assert len(result.model.members) <= 9
+
+
+def test_the_search_stops_when_nothing_improves():
+    u, y = logged(lag, rows=200)
+    found = ne.identify(ne.Dataset.from_arrays(u, y), **SMALL | {"stage2_generations": 12, "stage2_population": 2})
+    assert max(trial.params["generation"] for trial in found.stage2.trials) < 11
+
+
+def test_hundreds_of_inputs_give_a_model_and_a_verdict_that_says_it_cannot_check_them():
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=(400, 130)).repeat(3, axis=0)
+    y = signal.lfilter([0] * 21 + [0.6], [1, -0.4], u[:, 77]) + NOISE * rng.standard_normal(len(u))
+    found = ne.identify(ne.Dataset.from_arrays(u, y), time_limit=1e-6, workers=1)
+    assert any(column == 77 and 17 <= delay <= 21 for column, delay in found.model.delays)
+    (verdict,) = found.verdicts.values()
+    assert not verdict.endorses
+    assert "too many signals" in verdict.headline

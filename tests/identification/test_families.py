@@ -71,6 +71,7 @@ def test_a_trial_holds_the_genes_of_its_own_family():
 def test_the_default_selector_records_its_candidates_genes():
     trials = ne.identify(plant(), stage2_generations=2, space={"units": (8, 12)}, **SMALL).stage2.trials
     genes = {"linear": "order", "state-space": "tanh_units", "reservoir": "units", "process": "generation"}
+    genes["hammerstein-wiener"] = "curve"
     assert {trial.params["family"] for trial in trials} == set(genes)
     assert all(genes[trial.params["family"]] in trial.params for trial in trials)
 

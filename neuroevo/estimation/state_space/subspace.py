@@ -16,7 +16,7 @@ from neuroevo.estimation.shooting import Stretch
 from neuroevo.estimation.state_space.network import StateSpace
 from neuroevo.estimation.state_space.stability import stable
 
-_MOST_WINDOWS = 4_000
+_MOST_WINDOWS, _MOST_REGRESSORS = 4_000, 500
 _LEAST_POWER = 1e-12  # Of a component that the rows do not hold.
 _SYSTEM_RIDGE = 1e-8
 
@@ -24,7 +24,7 @@ _SYSTEM_RIDGE = 1e-8
 def subspace(stretches: Sequence[Stretch], order: int, depth: int, ridge: float) -> StateSpace:
     """A stable model without tanh units or an observer. `ridge` is the penalty of step 1, for each row."""
     inputs, outputs = stretches[0].u.shape[1], stretches[0].y.shape[1]
-    depth = max(depth, order // outputs + 2)
+    depth = _depth(order, depth, inputs, outputs)
     windows = _windows(stretches, depth)
     count = len(windows)
     if count <= order:
@@ -46,6 +46,30 @@ def subspace(stretches: Sequence[Stretch], order: int, depth: int, ridge: float)
     sources = np.hstack([(past - mean) @ to_state, u, ones])
     system = _regress(sources, np.hstack([(next_past - mean) @ to_state, y]), _SYSTEM_RIDGE).T
     return stable(StateSpace(np.zeros((sources.shape[1], 0)), system, np.zeros((order, outputs))))
+
+
+def integrating(stretches: Sequence[Stretch], order: int, depth: int, ridge: float) -> StateSpace:
+    """`subspace` for the outputs' changes y(k) - y(k-1), and in front of its states an exact integrator for each."""
+    changes = [np.diff(stretch.y, axis=0, prepend=stretch.y[:1]) for stretch in stretches]
+    increments = np.vstack(changes).std(axis=0) + _LEAST_POWER
+    changed = [each._replace(y=change / increments) for each, change in zip(stretches, changes, strict=True)]
+    to_state, to_change = np.vsplit(subspace(changed, order, depth, ridge).system, [order])
+    outputs = len(increments)
+    to_output = np.hstack([np.eye(outputs), increments[:, None] * to_change])
+    system = np.vstack([to_output, np.hstack([np.zeros((order, outputs)), to_state]), to_output])
+    hidden, gain = np.zeros((system.shape[1], 0)), np.zeros((outputs + order, outputs))
+    return StateSpace(hidden, system, gain, increments=increments)
+
+
+def work(order: int, depth: int, inputs: int, outputs: int, rows: int) -> float:
+    """The multiplications of step 1, which are nearly all."""
+    regressors = _depth(order, depth, inputs, outputs) * (2 * inputs + outputs)
+    return (min(rows, _MOST_WINDOWS) + regressors) * float(regressors) ** 2
+
+
+def _depth(order: int, depth: int, inputs: int, outputs: int) -> int:
+    """Less deep with many signals, but enough for the outputs to show each state."""
+    return max(min(depth, _MOST_REGRESSORS // (2 * inputs + outputs)), order // outputs + 2)
 
 
 def _windows(stretches: Sequence[Stretch], depth: int) -> Array:

@@ -9,5 +9,6 @@ def neuroevo_families() -> dict[str, object]:
         "reservoir": f"{__name__}.reservoir:Reservoir",
         "state-space": f"{__name__}.state_space:StateSpace",
         "linear": f"{__name__}.linear:Linear",
+        "hammerstein-wiener": f"{__name__}.hammerstein_wiener:HammersteinWiener",
         "process": f"{__name__}.process:Process",
     }

@@ -14,7 +14,7 @@ _COST_OF_A_STATE = 1.01  # One that lowers the error by less only follows the no
 
 
 class Linear(StateSpace):
-    """A state-space network without tanh units."""
+    """A state-space network without nonlinear units."""
 
     generations, averaged = 6, 1
 

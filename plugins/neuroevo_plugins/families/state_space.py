@@ -1,23 +1,32 @@
-"""The family `state-space`: a linear state-space model with a layer of tanh units beside it."""
+"""The family `state-space`: a linear state-space model with a layer of nonlinear units beside it."""
 
 import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
-from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 import neuroevo as ne
 
+_WORK, _CANDIDATES = 5.6e9, 11
+
+
+def search_work(problem: ne.Problem) -> float:
+    """The multiplications that a whole search may take. Errors fall with the root of the readings, and so it grows."""
+    readings = sum(len(run.y) - problem.settle for run in problem.runs) * min(problem.outputs, 4) ** 0.5
+    return _WORK * max(readings, 300) ** 0.5
+
 
 def most_work(problem: ne.Problem) -> float:
-    """The multiplications that one candidate may take. A long record has one fold, and fewer candidates."""
-    return min(5e9 + 5e6 * len(problem.targets), 3e10) if problem.folds > 1 else 1.5e11
+    """Those that one candidate may take."""
+    return search_work(problem) / _CANDIDATES
 
 
 class StateSpace(ne.Family):
     """The genes are the fields of `ne.StateSpaceTraining`, which solves for the weights."""
 
+    __version__ = "2"  # Raise it when one seed would give other trials.
     averaged = 5
     limits: ClassVar = {
         "order": (1, 64),
@@ -28,6 +37,11 @@ class StateSpace(ne.Family):
         "noise_ratio": (1e-9, 1e9),
         "steps": (1, 10_000),
     } | dict.fromkeys(("decay", "hidden_decay", "linear_decay", "subspace_ridge"), (0, math.inf))
+
+    def __init__(self, integrating: bool = False) -> None:
+        if integrating not in (True, False):
+            raise ne.InputError(f"integrating is true or false, not {integrating!r}. Mend it, or leave it out.")
+        self.integrating = bool(integrating)
 
     def space(self, signals: ne.Signals) -> dict[str, BaseDistribution]:
         return {
@@ -42,7 +56,12 @@ class StateSpace(ne.Family):
             "subspace_ridge": FloatDistribution(1e-7, 1e-2, log=True),
             "noise_ratio": FloatDistribution(0.003, 100.0, log=True),
             "steps": IntDistribution(12, 120, log=True),
+            "curve": CategoricalDistribution(("tanh", "mixed", "hyperbola", "cube")),
         }
 
     def train(self, problem: ne.Problem, genes: Mapping[str, Any], rng: np.random.Generator) -> ne.Selection:
-        return ne.StateSpaceTraining(**genes).train(problem, most_work(problem), rng).selection
+        return (
+            ne.StateSpaceTraining(**genes, integrating=self.integrating)
+            .train(problem, most_work(problem), rng)
+            .selection
+        )

@@ -1,108 +1,162 @@
 """Which candidates to train next."""
 
 import dataclasses
-import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import neuroevo as ne
+from neuroevo_plugins.families.hammerstein_wiener import HammersteinWiener
 from neuroevo_plugins.families.state_space import most_work
-from neuroevo_plugins.selectors.refine.candidates import Plan, Trained
+from neuroevo_plugins.selectors.refine.candidates import Plan, Trained, expected_work, fold_losses
 
 # A variation moves a gene to a neighbour in its list.
-_CHOICES: dict[str, Sequence[Any]] = {
+_LADDERS: dict[str, Sequence[Any]] = {
     "order": (1, 2, 3, 4, 5, 6, 8, 10, 12, 16),
     "tanh_units": (4, 8, 16, 24, 32),
-    "horizon": (30, 100, 300, 1000, 5000),
-    "whitening": (0.0, 0.4, 0.7),
-    "decay": (3.0, 30.0, 300.0, 3000.0),
+    "horizon": (100, 300, 1000, 5000),
+    "short_horizon": (20, 80),
+    "whitening": (0.0, 0.5, 0.8),
     "hidden_decay": (0.1, 1.0, 10.0),
-    "linear_decay": (0.3, 3.0, 30.0),
+    "linear_decay": (0.3, 3.0),
     "depth": (5, 10, 20, 40),
     "subspace_ridge": (1e-7, 1e-4, 1e-2),
-    "noise_ratio": (0.003, 0.1, 3.0, 100.0),
-    "steps": (12, 30, 60, 120),
+    "noise_ratio": (0.1, 3.0, 100.0),
+    "steps": (30, 60, 120),
+    "scaling": (0.0, 0.5),
 }
-_AFIELD = _CHOICES | {"order": (2, 3, 4, 5, 6, 8), "steps": (30, 60)}
-del _AFIELD["tanh_units"]
-_FIRST_ORDERS, _FEWEST_FIRST = (2, 4, 8, 3, 6, 1, 12), 5
-_FIRST_UNITS = {"tanh_units": 8, "steps": 30}  # For the child of a linear model.
-_MUTATION_RATE, _RESERVOIR_STEP = 0.4, 0.07  # The chance that a gene moves, and a deviation as a share of its range.
-_FIRST_WORK, _WORK_GROWTH, _GROWING_GENERATIONS = 3e9, 1.6, 20
-_STEPS_IN_ONE_GO = 20  # A network that cannot afford so many goes on from its parent's weights.
-
-
-class _Slot(NamedTuple):
-    family: str | None  # None is the family that leads.
-    explores: bool = False
-
-
-_SLOTS = (
-    _Slot("state-space"),
-    _Slot(None),
-    _Slot("state-space", explores=True),
-    _Slot(None),
-    _Slot("reservoir"),
-    _Slot("state-space"),
-    _Slot("linear", explores=True),
-    _Slot("state-space", explores=True),
+_CHOICES: dict[str, Sequence[Any]] = {
+    "curve": ("tanh", "hyperbola", "mixed", "cube"),
+    "place": ("inside", "inside", "inside", "before", "after", "around"),
+    "trains_observer": (True, False),
+}
+_MUTATION_RATE, _RESERVOIR_STEP = 0.3, 0.07  # The chance that a gene moves, and a deviation as a share of its range.
+_LINEAR = {"tanh_units": 0, "steps": 16}
+_NONLINEAR = {"tanh_units": 8, "steps": 30}
+_WEAK_OBSERVER = {"noise_ratio": 100.0, "trains_observer": False}
+_FIRST = (
+    {"order": 2},
+    {"order": 4, "whitening": 0.8, "linear_decay": 0.3},
+    {"order": 8, "depth": 20} | _WEAK_OBSERVER,
+    {"order": 2, "integrating": True, "horizon": 1000},
 )
-"""A generation fills these in turn."""
+_SECOND = (
+    {"order": 2, "curve": "hyperbola"},
+    {"order": 3, "whitening": 0.8, "horizon": 1000, "noise_ratio": 100.0},
+    {"order": 5, "depth": 20} | _WEAK_OBSERVER,
+    {"order": 5, "depth": 20, "place": "around"},
+    {"order": 2, "tanh_units": 4, "curve": "cube", "short_horizon": 20},
+)
+_LARGER = ({"order": 3, "curve": "cube"}, {"order": 6, "depth": 20}, {"order": 8, "depth": 20})
+_FRICTION = {
+    "order": 1,
+    "tanh_units": 4,
+    "curve": "tanh",
+    "hidden_decay": 0.1,
+    "horizon": 5000,
+    "scaling": 0.5,
+    "integrating": True,
+}
+_PLENTY = 3_000  # Beyond so many rows, larger networks are tried, and bolder steps.
+_MOST_PAIRS = 6  # Of a tap and an output, for which the evolved curves and friction are tried.
+_FIRST_WORK, _OVERRUN, _QUICK_PROCESS = 5e9, 4, 8e10  # multiplications
+_BAR = 5  # A candidate must beat the one in this place,
+_HOPELESS = np.log(3.0)  # and come within this of the best.
+_BETTER_FIRST, _GOES_ON, _AFIELD = 0.35, 0.4, 0.2
 
 
 def propose(context: ne.SelectorContext, pool: list[Trained], generation: int, rng: np.random.Generator) -> list[Plan]:
-    """First a process model, stage 1's reservoir and some linear models, and then variations of the best so far."""
-    problem, population = context.problem, context.settings.stage2_population
-    # Early generations are short, so that a time limit finds a whole one behind it.
-    work = min(_FIRST_WORK * _WORK_GROWTH ** min(generation, _GROWING_GENERATIONS), most_work(problem))
-
-    def seed() -> int:
-        return int(rng.integers(2**63))
-
+    """First the quick models, then a network of each kind, and from then on variations of the best so far."""
+    problem = context.problem
     if not generation:
-        orders = _FIRST_ORDERS[: max(population - 1, _FEWEST_FIRST)]
-        linear = [("linear", dataclasses.asdict(ne.StateSpaceTraining(order))) for order in orders]
-        first = [("process", {}), ("reservoir", context.hyperparameters), *linear]
-        return [Plan(family, genes, seed(), work) for family, genes in first]
+        plans = [Plan("reservoir", context.hyperparameters), *(_plan(_LINEAR | genes) for genes in _FIRST)]
+    elif generation == 1:
+        plans = _of_each_kind(context)
+    else:
+        plans = [_variation(context, pool, rng) for _ in range(context.settings.stage2_population)]
+    # The first generations are short, so that a time limit finds a whole one behind it.
+    work = min(max(most_work(problem) / 9, _FIRST_WORK) * 3 ** min(generation, 2), most_work(problem))
+    bar = _bar(problem, pool) if generation else None
+    plans = [dataclasses.replace(plan, seed=int(rng.integers(2**63)), work=work, bar=bar) for plan in plans]
+    # With hundreds of signals a network may cost too much even to start, which leaves the reservoirs.
+    plans = [plan for plan in plans if plan.family == "reservoir" or expected_work(problem, plan) < _OVERRUN * work]
+    process = Plan("process", {})
+    due = 0 if expected_work(problem, process) < _QUICK_PROCESS else 2
+    return [process, *plans] if generation == due and problem.takes_process else plans
 
-    def parent(*families: str) -> Trained | None:
-        """The better a candidate, the likelier. A long record affords few, so there the best is likelier still."""
-        ranked = [candidate for candidate in pool if candidate.family in families]
-        return ranked[min(rng.geometric(0.35 if problem.folds > 1 else 0.7), len(ranked)) - 1] if ranked else None
 
-    proposed = []
-    for slot in itertools.islice(itertools.cycle(_SLOTS), population):
-        family = slot.family or pool[0].family
-        # The best linear models go on seeding nonlinear ones, until those have overtaken them.
-        source = parent("linear", "state-space") if family == "state-space" else parent(family)
-        if family == "reservoir" or source is None:
-            genes = (parent("reservoir") or pool[0]).genes
-            proposed.append(Plan("reservoir", _varied_reservoir(genes, context.settings.space, rng), seed()))
-            continue
-        genes = _varied(source.genes, rng)
-        if family != source.family:
-            genes |= _FIRST_UNITS
-        networks: tuple[ne.StateSpace, ...] = ()
-        too_costly = ne.StateSpaceTraining(**genes).step_work(problem) * _STEPS_IN_ONE_GO > most_work(problem)
-        if family == "state-space" and too_costly:
-            genes |= {name: max(genes[name], source.genes[name]) for name in ("order", "tanh_units", "steps")}
-            networks = source.networks
-        elif slot.explores and rng.random() < 3 / (2 + generation):
-            # A poor linear model says little of the order that a nonlinear one needs, so also look far afield.
-            genes |= {name: choices[int(rng.integers(len(choices)))] for name, choices in _AFIELD.items()}
-        proposed.append(Plan(family, genes, seed(), work, networks))
-    return proposed
+def _plan(genes: Mapping[str, Any], networks: tuple[ne.StateSpace, ...] = ()) -> Plan:
+    training = ne.StateSpaceTraining(**genes)
+    looped = training.place == "inside" or any((network.place == 0).any() for network in networks)
+    family = "linear" if not training.tanh_units else "state-space" if looped else "hammerstein-wiener"
+    return Plan(family, dataclasses.asdict(training), networks=networks)
+
+
+def _evolving(context: ne.SelectorContext) -> Plan:
+    genes = len(HammersteinWiener().space(context.problem.signals))
+    return Plan("hammerstein-wiener", {}, optimizer=context.optimizer(genes, HammersteinWiener.population))
+
+
+def _of_each_kind(context: ne.SelectorContext) -> list[Plan]:
+    problem = context.problem
+    plenty = problem.training_rows > _PLENTY
+    usual = _NONLINEAR | {"scaling": 0.5 * plenty}
+    plans = [_plan(usual | genes) for genes in _SECOND + _LARGER * plenty]
+    if problem.inputs * problem.outputs > _MOST_PAIRS:
+        return plans
+    return [_evolving(context), *plans, _plan(usual | _FRICTION)]
+
+
+def _bar(problem: ne.Problem, pool: list[Trained]) -> np.ndarray:
+    """(folds, outputs): about what the last candidate with a share in the model reaches."""
+    runs = [each.selection.held_out for each in pool if each.selection]
+    by_fold = [[fold_losses(problem, run[problem.target_folds == k], k) for k in range(problem.folds)] for run in runs]
+    ranked = np.sort(by_fold, axis=0)
+    totals = np.sort(np.mean(by_fold, axis=1), axis=0)
+    # The folds differ as they do for the better candidates, and their mean is the level to beat.
+    shape = ranked[:_BAR].mean(axis=0)
+    return shape - shape.mean(axis=0) + np.minimum(totals[:_BAR][-1], totals[0] + _HOPELESS)
+
+
+def _variation(context: ne.SelectorContext, pool: list[Trained], rng: np.random.Generator) -> Plan:
+    """The better a candidate, the likelier a parent, so each family gets time as it earns it."""
+    problem, parent = context.problem, pool[min(rng.geometric(_BETTER_FIRST), len(pool)) - 1]
+    if parent.family == "reservoir":
+        if rng.random() < 0.5:
+            return Plan("reservoir", _varied_reservoir(parent.genes, context.settings.space, rng))
+        parent = next((each for each in pool if each.networks), parent)
+    if not parent.networks or rng.random() < _AFIELD:
+        # A poor model says little of the structure that a good one needs.
+        genes = {name: _any(choices, rng) for name, choices in (_LADDERS | _CHOICES).items()}
+        integrating = parent.genes.get("integrating", False)
+        return _plan(genes | _NONLINEAR | {"order": _any((2, 3, 4, 5, 6, 8), rng), "integrating": integrating})
+
+    genes = _varied(parent.genes, rng)
+    if parent.family == "linear":
+        return _plan(genes | (_LINEAR if rng.random() < 0.5 else _NONLINEAR))
+    network, training = parent.networks[0], ne.StateSpaceTraining(**genes)
+    too_costly = training.effort(problem, most_work(problem)).rows < problem.training_rows
+    if too_costly or rng.random() < _GOES_ON:
+        sizes = {"order": network.order - len(network.increments), "tanh_units": network.units}
+        grown = _plan(genes | {name: max(genes[name], size) for name, size in sizes.items()}, parent.networks)
+        return dataclasses.replace(grown, line=parent.line)
+    # Only the evolved model has both its own units and further ones before the block.
+    evolved = parent.genes["place"] == "before" and (network.place == 2).any()
+    return _evolving(context) if evolved else _plan(genes)
+
+
+def _any(choices: Sequence[Any], rng: np.random.Generator) -> Any:
+    return choices[int(rng.integers(len(choices)))]
 
 
 def _varied(genes: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
     varied = dict(genes)
-    for name, choices in _CHOICES.items():
-        if varied[name] in choices and rng.random() < _MUTATION_RATE:
-            neighbour = choices.index(varied[name]) + rng.choice([-1, 1])
-            varied[name] = choices[np.clip(neighbour, 0, len(choices) - 1)]
-    return varied
+    for name, ladder in _LADDERS.items():
+        if rng.random() < _MUTATION_RATE:
+            rung = int(np.searchsorted(ladder, varied[name])) + rng.choice([-1, 1])
+            varied[name] = ladder[np.clip(rung, 0, len(ladder) - 1)]
+    return varied | {name: _any(choices, rng) for name, choices in _CHOICES.items() if rng.random() < _MUTATION_RATE}
 
 
 def _varied_reservoir(genes: Mapping[str, Any], space: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
