@@ -6,16 +6,6 @@ import numpy as np
 
 import neuroevo as ne
 
-SHORT_BENCHMARKS = ("dryer", "wall", "robot-arm", "cd-arm", "cascaded-tanks", "tanks")
-
-
-def estimation_only(name: str) -> ne.Dataset:
-    """A benchmark whose last 30% of the estimation rows stand in for the test."""
-    data = ne.load_dataset(name)
-    (train,), (validation,) = data.train, data.validation
-    record, rows = data.records[train.record], slice(train.first, validation.stop)
-    return ne.Dataset.from_arrays(record.u[rows], record.y[rows], test=0.3, washout=train.warmup, name=name)
-
 
 def coverage(result: ne.Result) -> float:
     """The share of the test outputs within the 90% band."""
