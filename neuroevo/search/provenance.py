@@ -14,12 +14,13 @@ import symtable
 import sys
 import time
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from optuna.samplers import BaseSampler
 
 from neuroevo import registry, sources
@@ -27,7 +28,7 @@ from neuroevo import registry, sources
 UNKNOWN = "<unknown code>"
 
 _NOT_USERS = {"neuroevo", "neuroevo_plugins", *sys.stdlib_module_names}
-_DATA = (int, float, str, list, tuple, Mapping, np.ndarray, np.generic)
+_DATA = (int, float, str, list, tuple, Set, Mapping, np.ndarray, np.generic, pd.Series, pd.DataFrame)
 _DEPTH = 8  # Of objects within objects.
 _SEARCHES = {"identify", "search_hyperparameters", "select_reservoir", "compare", "minimize"}
 _BUDGETS = {"generations", "stage2_generations", "time_limit", "workers", "executor", "progress", "seeds"}
@@ -115,6 +116,10 @@ def plain(value: Any, name: Callable[[Any], str] = _described, depth: int = _DEP
     """Any object as JSON can hold it, the same in every process. What is not data goes by its `name`."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if isinstance(value, pd.Series | pd.DataFrame):
+        return _hash(value.to_csv())
+    if isinstance(value, Set):
+        value = sorted(value, key=repr)
     if value is None or isinstance(value, str | int | float):
         return value
     if depth and isinstance(value, Mapping):

@@ -7,6 +7,7 @@ import runpy
 import sys
 
 import optuna
+import pandas as pd
 import pytest
 
 import neuroevo as ne
@@ -92,6 +93,15 @@ def test_so_does_a_change_that_the_program_makes(load):
     before = describe(module.select)
     module.SHARES[0] = 2
     assert before != describe(module.select) != describe(functools.partial(module.best, first=1))
+
+
+@pytest.mark.parametrize("kind", [set, pd.Series, pd.DataFrame])
+def test_so_does_a_set_or_a_table_among_its_globals_or_arguments(load, kind):
+    module, found = load(), []
+    for shares, first in [(1, 1), (1, 1), (2, 1), (1, 2)]:
+        module.SHARES = kind([shares])
+        found.append(repr(describe(functools.partial(module.best, first=kind([first])))))
+    assert found[0] == found[1] and len(set(found)) == 3
 
 
 def test_a_file_that_was_edited_after_it_was_loaded_is_not_taken_for_its_code(load, monkeypatch):
