@@ -66,7 +66,7 @@ class Family(abc.ABC):
         return problem.error(self.train(problem, genes, rng).held_out)
 
     def mean_score(self, problem: Problem, genes: Genes, rng: np.random.Generator, repeats: int) -> float:
-        """A trial's value. A family may have a faster way to it."""
+        """The mean of several scores. A family may have a faster way to it."""
         return sum(self.score(problem, genes, rng) for _ in range(repeats)) / repeats
 
 
@@ -83,6 +83,8 @@ class Candidate(NamedTuple):
         rng = np.random.default_rng(self.seed)
         try:
             with np.errstate(all="ignore"):
+                if repeats == 1:
+                    return self.family.score(problem, self.genes, rng)
                 return self.family.mean_score(problem, self.genes, rng, repeats)
         except np.linalg.LinAlgError:
             return np.inf
