@@ -91,8 +91,7 @@ def finding(replay: Replay, output: int, clock: Clock, names: Sequence[str]) -> 
         grade="outside",
         headline="Does not fit outside its valid range",
         reason=f"{there} The error is {sizes}. That does not show that the plant has changed. {within} "
-        f"To use the model there, "
-        f"identify it on a log that covers those inputs. {DESIGN}",
+        f"To use the model there, identify it on a log that covers those inputs. {DESIGN}",
         since=clock.stamp(first),
         error=error,
     )

@@ -100,7 +100,7 @@ def cost(folder: Path) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--plants", type=int, default=140)
+    parser.add_argument("--plants", type=int, default=105)
     parser.add_argument("--first", type=int, default=0, help="Limits were chosen on the seeds from 1001.")
     parser.add_argument("--auto", action="store_true", help="Fit with the default recipe, and not `process`.")
     parser.add_argument("--older", action="store_true", help="Keep of each model only what format 1 holds.")

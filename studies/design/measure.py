@@ -19,11 +19,12 @@ from scipy import signal
 import neuroevo as ne
 from studies.accuracy.running import markdown
 from studies.trust.logs import CURVES, Plant, random_plant
+from studies.trust.measure import BUDGETS
 
 FIRST_ROWS, ROWS, USE_ROWS, NOISE = 300, 600, 6_000, 0.05
 FIRST_LOGS = ("one step", "a narrow range", "inputs together")
 LOW, HIGH = 20.0, 80.0
-BUDGET = {"workers": 1, "progress": False}
+QUIET = {"workers": 1, "progress": False}
 DRAWS = 20  # of random steps, for the bound
 
 
@@ -92,11 +93,11 @@ def first_model(seed: int, folder: Path) -> tuple[Site, np.ndarray, np.ndarray, 
     u = site.first(rng)
     y = site.measure(u, rng)
     if not path.exists():
-        ne.identify(ne.Dataset.from_arrays(u, y), family="process", **BUDGET).model.save(path)
+        ne.identify(ne.Dataset.from_arrays(u, y), family="process", **QUIET).model.save(path)
     return site, u, y, ne.load_model(path)
 
 
-def run(seed: int, folder: Path, refit: bool) -> dict[str, Any]:
+def run(seed: int, folder: Path, budget: str) -> dict[str, Any]:
     site, u, y, model = first_model(seed, folder)
     rng, limits = np.random.default_rng([2, seed]), dict.fromkeys(model.inputs, (LOW, HIGH))
     use = site.random_steps(rng, USE_ROWS)
@@ -113,12 +114,13 @@ def run(seed: int, folder: Path, refit: bool) -> dict[str, Any]:
     def error(second: np.ndarray) -> float:
         measured = site.measure(second, np.random.default_rng([3, seed]))
         data = ne.Dataset.from_arrays([u, second], [y, measured], test=0)
-        return np.log(np.std(ne.identify(data, **BUDGET).model.simulate(use)[:, 0] - site.respond(use), mean=0.0))
+        refitted = ne.identify(data, **QUIET, **BUDGETS[budget]).model
+        return np.log(np.mean((refitted.simulate(use)[:, 0] - site.respond(use)) ** 2)) / 2
 
     usual = np.mean([bound(each) for each in randoms])
     found = {"seed": seed, "First log": site.first_log, "Plant": "curved" if site.curved else "linear"}
     found |= {"Bound": bound(designed) - usual, "Bound, without a model": bound(plain) - usual}
-    return found | ({"Refit": error(designed) - error(randoms[0])} if refit else {})
+    return found | ({"Refit": error(designed) - error(randoms[0])} if budget != "none" else {})
 
 
 def table(found: pd.DataFrame) -> str:
@@ -147,8 +149,8 @@ def safety(seeds: range, folder: Path) -> str:
             refused += 1
             continue
         beyond.append(max(low - y.min(), y.max() - high) / (high - low))
-    broken = f"{np.sum(np.array(beyond) > 0)} of {len(beyond)} designs, by at most {max(beyond):.0%} of their width"
-    return f"The true output left its limits in {broken}. {refused} were refused."
+    broken = f"{np.sum(np.array(beyond) > 0)} of {len(beyond)} designs, and {refused} more were refused"
+    return f"The true output left its limits in {broken}. The least room was {-max(beyond):.0%} of their width."
 
 
 def cost(folder: Path) -> str:
@@ -166,9 +168,9 @@ def cost(folder: Path) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--plants", type=int, default=36)
+    parser.add_argument("--plants", type=int, default=24)
     parser.add_argument("--first", type=int, default=0, help="The method was tuned on the seeds from 1002.")
-    parser.add_argument("--no-refit", action="store_true", help="Give the bounds alone, which is quick.")
+    parser.add_argument("--budget", choices=[*BUDGETS, "none"], default="short", help="Of the refits.")
     parser.add_argument("--safety", action="store_true", help="Try limits on the output instead.")
     parser.add_argument("--cost", action="store_true", help="Time the design instead.")
     parser.add_argument("--out", type=Path, default=Path("neuroevo-out/design"))
@@ -179,7 +181,7 @@ def main() -> None:
     if options.cost or options.safety:
         print(cost(options.out) if options.cost else safety(seeds, options.out))
         return
-    found = pd.DataFrame([run(seed, options.out, not options.no_refit) for seed in seeds])
+    found = pd.DataFrame([run(seed, options.out, options.budget) for seed in seeds])
     found.to_csv(options.out / "runs.csv", index=False)
     print(table(found))
 
