@@ -16,7 +16,8 @@ from neuroevo.filtering.evolutionary import EvolutionaryFilter
 from neuroevo.model.equations.dynamics import FittedEquations
 
 SAMPLES = 2_000
-_GENERATIONS = 240  # The first half is burn-in.
+_FEWEST_GENERATIONS, _FOR_A_GENE = 200, 15  # The second is times the genes squared. Half of them are burn-in.
+_WORK = 6e10  # Instructions of one lane, which bound the generations on a long log.
 _FEWEST, _MOST = 64, 192  # individuals
 _SHRINKINGS = 40
 
@@ -41,6 +42,8 @@ def sample(member: FittedEquations, problem: Problem, seed: int) -> Array:
     # The normal approximation is the start. Where a ridge bends, its draws lie far off, and are brought nearer.
     rng, genes = np.random.default_rng(seed), len(weights)
     population = int(np.clip(genes**2, _FEWEST, _MOST))
+    work = population * simulator.cost(fit.scheme) * len(fit.stretch.u)
+    generations = max(int(min(_WORK / work, _FOR_A_GENE * genes**2)), _FEWEST_GENERATIONS)
     offsets = rng.multivariate_normal(np.zeros(genes), uncertainty.covariance, population, check_valid="ignore")
     with np.errstate(all="ignore"):
         lowest = log_density(weights[None])[0] - genes
@@ -49,6 +52,6 @@ def sample(member: FittedEquations, problem: Problem, seed: int) -> Array:
             if not (far := log_density(start) < lowest).any():
                 break
             offsets[far] /= 2
-        run = EvolutionaryFilter(log_density, [(0, 1)] * genes, population, seed=rng).run(_GENERATIONS, start)
-    kept = rng.permutation(run.samples[_GENERATIONS // 2 :].reshape(-1, genes))[:SAMPLES]
+        run = EvolutionaryFilter(log_density, [(0, 1)] * genes, population, seed=rng).run(generations, start)
+    kept = rng.permutation(run.samples[generations // 2 :].reshape(-1, genes))[:SAMPLES]
     return box.values(kept[:, fit.positions(0)])[:, :shared]

@@ -166,7 +166,9 @@ class Uncertainty:
             said.append(
                 f"The log says little of {_listed(unseen)}. Hold such a parameter, or log a test in which it matters."
             )
-        for i in np.flatnonzero(free & ~loose & (np.abs(self.fit.weights - 0.5) > 0.5 - _AT_BOUND)):
+        for i in np.flatnonzero(
+            (free & (~loose | (np.arange(len(free)) < shared))) & (np.abs(self.fit.weights - 0.5) > 0.5 - _AT_BOUND)
+        ):
             side = round(self.fit.weights[i])
             said.append(
                 f"{names[i][0].upper()}{names[i][1:]} ended at its {('lower', 'upper')[side]} bound, "
