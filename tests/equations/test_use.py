@@ -3,6 +3,7 @@
 import ctypes
 import json
 import subprocess
+from dataclasses import replace
 
 import fmpy
 import numpy as np
@@ -15,6 +16,7 @@ import neuroevo as ne
 import physics
 from neuroevo.cli import main
 from neuroevo.filtering import estimate_states
+from neuroevo.model.equations.network import Network
 from physics import PENDULUM, PERIOD, QUICK, TRUE, edited
 
 
@@ -33,10 +35,10 @@ def rich(swing):
         ("speed = [", "coil = 0\nspeed = ["),
     )
     text += '[integration]\ninputs = "linear"\ntolerance = 0.01'
-    data = physics.dataset(u, y + 0.5 * y**2)
-    model = ne.identify(data, equations=text, family="state-space:order=1,tanh_units=2", **QUICK).model
-    assert model.members[0].network
-    return model
+    model, rng = ne.identify(physics.dataset(u, y), equations=text, **QUICK).model, np.random.default_rng(0)
+    hidden, readout = rng.normal(size=(3, 6)), rng.normal(0, 0.05, (4, 3))
+    network = Network(hidden, readout, np.array([0.2]), np.zeros(4), np.ones(4), np.full(3, 0.1))
+    return replace(model, members=(replace(model.members[0], network=network),))
 
 
 @pytest.fixture(params=["plain", "rich"])
