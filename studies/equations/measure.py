@@ -59,28 +59,30 @@ def simulated(count: int = 100) -> None:
     print(table.sum(numeric_only=True))
 
 
-def speed(plants: int = 3, patience: int = 120) -> None:
-    """SciPy stops as soon as its error is as low as the true parameters', or after `patience` seconds."""
+def by_scipy(each: Case, patience: float) -> tuple[float, float]:
+    """Its seconds and squared error. It stops once that is as low as the true parameters', or after `patience`."""
+    count, started = len(each.ranges), time.process_time()
+
+    def cost(genes):
+        return np.sum((simulate(each.plant, np.exp(genes[:count]), genes[count:], each.u, rtol=1e-4) - each.y) ** 2)
+
+    def done(intermediate_result):
+        return intermediate_result.fun <= each.noise @ each.noise or time.process_time() - started > patience
+
+    bounds = [*np.log(list(each.ranges.values())), *each.plant.states.values()]
+    squares = differential_evolution(cost, bounds, callback=done, polish=False, tol=0, rng=0).fun
+    return time.process_time() - started, squares
+
+
+def speed(plants: int = 1, patience: int = 75) -> None:
     for each in map(case, range(plants)):
-        count, goal = len(each.ranges), each.noise @ each.noise
-        (_, first, early), (_, whole, late) = identified(each, generations=1), identified(each)
-        started = time.process_time()
-
-        def cost(genes, each=each, count=count):
-            return np.sum((simulate(each.plant, np.exp(genes[:count]), genes[count:], each.u, rtol=1e-4) - each.y) ** 2)
-
-        def done(intermediate_result, goal=goal, started=started):
-            return intermediate_result.fun <= goal or time.process_time() - started > patience
-
-        bounds = [*np.log(list(each.ranges.values())), *each.plant.states.values()]
-        peer = differential_evolution(cost, bounds, callback=done, polish=False, tol=0, rng=0)
-        theirs = time.process_time() - started
-        print(
-            f"{each.name}, in seconds and as a share of the true parameters' squared error: one generation "
-            f"{first:.2f} ({early / goal:.3f}), default {whole:.2f} ({late / goal:.3f}), "
-            f"SciPy {theirs:.0f} ({peer.fun / goal:.3f})",
-            flush=True,
-        )
+        for name, (seconds, squares) in {
+            "one generation": identified(each, generations=1)[1:],
+            "default": identified(each)[1:],
+            "SciPy": by_scipy(each, patience),
+        }.items():
+            share = squares / (each.noise @ each.noise)
+            print(f"{each.name}, {name}: {seconds:.2f} s, for {share:.3f} of the true parameters' squared error")
 
 
 if __name__ == "__main__":
