@@ -9,14 +9,12 @@ from neuroevo.estimation import parsimony, screening, stacking
 from neuroevo.estimation.problem import Problem
 from neuroevo.estimation.selection import Selection
 
-_LARGEST_ERROR = 1e6  # Scaled. The square of a run that diverged must stay finite.
-
 
 def losses(problem: Problem, parts: Sequence[Selection], handicaps: Mapping[str, float] = {}) -> Array:
     """(parts, outputs): their squared errors on rows left out, times the `handicaps` of their families by name."""
-    errors = np.nan_to_num(np.array([part.held_out for part in parts]) - problem.targets)
+    errors = np.array([problem.errors(part.held_out) for part in parts])
     factors = [[handicaps.get(part.members[0].family, 1.0)] for part in parts]
-    return stacking.losses(errors.clip(-_LARGEST_ERROR, _LARGEST_ERROR), problem.targets) * factors
+    return stacking.losses(errors, problem.targets) * factors
 
 
 def ranking(problem: Problem, parts: Sequence[Selection]) -> np.ndarray:

@@ -25,6 +25,7 @@ from neuroevo.model.member import Member
 from neuroevo.numerics.readout import Pseudoinverse, Ridge
 from neuroevo.numerics.simd import padded
 
+DIVERGED = 1e6  # Scaled. The square of such a run must stay finite.
 # Feedback is looked for in so many. Where it is not, no input acts within its own row, which is the safe side.
 _MOST_COUPLED_OUTPUTS, _MOST_COUPLED_PAIRS = 12, 120
 
@@ -77,7 +78,9 @@ class Problem:
         u, y = (np.concatenate(parts) for parts in zip(*runs.rows_of(data, groups), strict=True))
         self.input_scaling, self.output_scaling = scoring.scaling(u), scoring.scaling(y)
         self.input_range = np.array([u.min(axis=0), u.max(axis=0)])
-        low, high = self.output_scaling.apply(np.array([np.nanmin(y, axis=0), np.nanmax(y, axis=0)]))
+        low, high = self.output_range = self.output_scaling.apply(
+            np.array([np.nanmin(y, axis=0), np.nanmax(y, axis=0)])
+        )
         self.clamp = (low + high) / 2 + np.outer([-0.5, 0.5], np.maximum(high - low, 1e-9)) * scoring.clamp
         share = min(scoring.most_rows, scoring.most_values / _signals(data)) / count_rows(data.train + data.validation)
         self.thinned = share < 0.8
@@ -117,11 +120,8 @@ class Problem:
 
     def _delays(self, scaled: list[tuple[Array, Array]], couplings: list[feedback.Coupling]) -> Delays:
         """The columns that the networks see: each input, as early as it may act, and then the copies with dead time."""
-        direct = (
-            feedback.direct_inputs(couplings)
-            if couplings
-            else np.full(self.input_range.shape[1], not self.scoring.causal)
-        )
+        unseen = np.full(self.input_range.shape[1], not self.scoring.causal)
+        direct = feedback.direct_inputs(couplings) if len(couplings) == self.outputs else unseen
         earliest = tuple((i, 0 if at_once else 1) for i, at_once in enumerate(direct))
         if not self.scoring.dead_time:
             return earliest
@@ -158,6 +158,10 @@ class Problem:
         """A random, untrained network."""
         return reservoir.draw(hyperparameters, self.inputs, self.clamp, rng)
 
+    def errors(self, run: Array, rows: np.ndarray | slice = slice(None)) -> Array:
+        """A `run` less those `rows` of `targets`. It is NaN where they are missing, and large where it diverged."""
+        return np.nan_to_num(run, nan=DIVERGED).clip(-DIVERGED, DIVERGED) - self.targets[rows]
+
     def mean_squares(self, held_out: Array) -> Array:
         """(outputs,): the scaled mean squared error of a run over `targets`, without the missing ones."""
         return np.fmax((held_out - self.targets) ** 2, 0.0).sum(axis=0) / self._counts
@@ -165,7 +169,7 @@ class Problem:
     def variances(self, held_out: Array) -> Array:
         """(2, outputs): the `stacking.losses` of a run's errors about each piece's mean, and of their innovations."""
         edges = np.cumsum([piece.stop - piece.start for _, piece in self.scored])[:-1]
-        errors, left = (held_out - self.targets).clip(-1e6, 1e6), np.zeros((2, *self.targets.shape))
+        errors, left = self.errors(held_out), np.full((2, *self.targets.shape), np.nan)
         for rows, output in itertools.product(np.split(np.arange(len(errors)), edges), range(self.outputs)):
             measured = rows[~np.isnan(errors[rows, output])]
             if len(measured):

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.estimation.problem import Problem
+from neuroevo.estimation.problem import DIVERGED, Problem
+from neuroevo.estimation.runs import Run
 from neuroevo.estimation.selection import Selection
 from neuroevo.model.dynamics import Dynamics
 
@@ -27,8 +28,8 @@ _PICKS, _MOST_MEMBERS = 12, 8
 def screened(problem: Problem, parts: Sequence[Selection], shares: Array) -> Selection:
     """The mix of `parts` by `shares` (parts, outputs), in a few members."""
     used = shares.any(axis=1)
-    runs, held_out = np.array([part.held_out for part in parts])[used], np.empty(problem.targets.shape)
-    alike = _ALIKE * np.sqrt(np.min([problem.mean_squares(run.clip(-1e6, 1e6)) for run in runs], axis=0)) + 1e-12
+    runs, held_out = _finite(np.array([part.held_out for part in parts])[used]), np.empty(problem.targets.shape)
+    alike = _ALIKE * np.sqrt(np.min([problem.mean_squares(run) for run in runs], axis=0)) + 1e-12
     # Each fold's members are screened as the final ones are, so that the rows left out tell of the same method.
     for rows in (problem.target_folds == fold for fold in np.unique(problem.target_folds)):
         held_out[rows] = _consensus(runs[:, rows], shares[used], alike)[0]
@@ -36,12 +37,17 @@ def screened(problem: Problem, parts: Sequence[Selection], shares: Array) -> Sel
     mixed = Selection.mix(parts, shares)
     products = np.zeros((problem.outputs, len(mixed.members), len(mixed.members)))
     for probe in zip(*(_probes(problem, member) for member in mixed.members), strict=True):
-        consensus, usual = _consensus(np.array(probe), mixed.shares, alike)
-        misses = ((probe - consensus) / usual).transpose(2, 0, 1)
+        runs = _finite(np.array(probe))
+        consensus, usual = _consensus(runs, mixed.shares, alike)
+        misses = ((runs - consensus) / usual).transpose(2, 0, 1)
         products += misses @ misses.transpose(0, 2, 1) / len(consensus)
     picks = _herded(products, mixed.shares > 0)
     kept = np.flatnonzero(picks.any(axis=1))
     return Selection(tuple(mixed.members[i] for i in kept), picks[kept] / picks.sum(axis=0), held_out)
+
+
+def _finite(runs: Array) -> Array:
+    return np.nan_to_num(runs, nan=DIVERGED).clip(-DIVERGED, DIVERGED)
 
 
 def _consensus(runs: Array, shares: Array, alike: Array) -> tuple[Array, Array]:
@@ -49,7 +55,6 @@ def _consensus(runs: Array, shares: Array, alike: Array) -> tuple[Array, Array]:
 
     That is at least `alike`, as members may be the same.
     """
-    runs = np.nan_to_num(runs).clip(-1e6, 1e6)
     distances = np.sqrt(np.mean((runs - _median(runs, shares[:, None])) ** 2, axis=1))
     usual = np.maximum(_median(distances, shares), alike)
     kept = shares * (distances <= _ASTRAY * usual)
@@ -79,20 +84,27 @@ def _herded(products: Array, allowed: np.ndarray) -> Array:
 
 def _probes(problem: Problem, member: Dynamics) -> Iterator[Array]:
     """Free runs after short histories, after long ones on larger inputs, and from rest, also on staircases."""
-    run = max(problem.runs, key=lambda run: len(run.u))
-    u, y = run.u[problem.settle :], run.y[problem.settle :]
-    for start in np.linspace(0, len(u) - 2, _SHORT_STARTS, endpoint=False).astype(int):
-        known = min(_HISTORY, len(u) - start - 1)
+    for run, start in _starts(problem, _SHORT_STARTS):
+        known = min(_HISTORY, len(run.u) - start - 1)
         history = np.maximum(np.arange(-problem.settle, known), 0) + start
-        yield member.run(member.after(u[history], y[history]), u[start + known :][:_SHORT_ROWS])
-    for place, start in enumerate(np.linspace(0, len(u) - 1, _LONG_STARTS).astype(int)):
-        history = slice(max(problem.settle + start - _ROWS, 0), problem.settle + start + 1)
-        rows = (start + np.arange(min(_ROWS, 2 * len(u))) * (-1) ** place) % len(u)
+        yield member.run(member.after(run.u[history], run.y[history]), run.u[start + known :][:_SHORT_ROWS])
+    for place, (run, start) in enumerate(_starts(problem, _LONG_STARTS)):
+        u, history = run.u[problem.settle :], slice(max(start - _ROWS, 0), start + 1)
+        rows = (start - problem.settle + np.arange(min(_ROWS, 2 * len(u))) * (-1) ** place) % len(u)
         larger = u.mean(axis=0) + _BEYOND * (u[rows] - u.mean(axis=0))
         taps = problem.continued(run.u[history], larger)[-len(rows) :]
         yield member.run(member.after(run.u[history], run.y[history]), taps)
+    u = problem.runs[0].u[problem.settle :]
     rest = member.rest(u[:1], problem.settle)[0]
     yield member.run(rest.copy(), u[:_ROWS])
-    for seed in range(_STAIRCASES):
-        levels = u[np.random.default_rng(seed).integers(len(u), size=_LEVELS)]
-        yield member.run(rest.copy(), problem.continued(u[:1], levels.repeat(_ROWS // _LEVELS, axis=0))[1:])
+    levels = np.array([run.u[start] for run, start in _starts(problem, _STAIRCASES * _LEVELS)])
+    for stairs in np.split(np.random.default_rng(0).permutation(levels), _STAIRCASES):
+        yield member.run(rest.copy(), problem.continued(u[:1], stairs.repeat(_ROWS // _LEVELS, axis=0))[1:])
+
+
+def _starts(problem: Problem, count: int) -> Iterator[tuple[Run, int]]:
+    """Rows that are spread evenly over all runs, each with its run."""
+    ends = np.cumsum([len(run.u) - problem.settle for run in problem.runs])
+    for row in np.linspace(0, ends[-1], count, endpoint=False).astype(int):
+        index = int(np.searchsorted(ends, row, side="right"))
+        yield problem.runs[index], int(len(problem.runs[index].u) - (ends[index] - row))

@@ -88,7 +88,7 @@ def _simulation(problem: Problem, large: Selection, index: int, rng: np.random.G
     y = np.vstack([run.fed[history], np.einsum("mo,mro->ro", large.shares, runs)])
 
     # The large model knows nothing of what follows once an output has left the log's range.
-    low, high = np.nanmin(problem.targets, axis=0), np.nanmax(problem.targets, axis=0)
+    low, high = problem.output_range
     outside = np.abs(y[known:] - (low + high) / 2) > (0.5 + _OUTSIDE) * (high - low)
     stop = known + max(int(np.r_[outside.any(axis=1), True].argmax()), 1)
     judged = index % _JUDGED == 0

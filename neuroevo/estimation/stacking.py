@@ -9,7 +9,7 @@ _MOST, _NEGLIGIBLE = 8, 0.02
 
 
 def losses(errors: np.ndarray, targets: np.ndarray | None = None) -> np.ndarray:
-    """(candidates, outputs), from their `errors` (candidates, rows, outputs), which are zero where y is missing.
+    """(candidates, outputs), from their `errors` (candidates, rows, outputs), which are NaN where y is missing.
 
     It is the geometric mean over blocks of rows. Otherwise the one block where all of them extrapolate, and the best is
     merely lucky, would decide everything. Given enough `targets`, the rows at the edges of their range count once more:
@@ -20,7 +20,10 @@ def losses(errors: np.ndarray, targets: np.ndarray | None = None) -> np.ndarray:
         far = np.nan_to_num(np.abs(targets - np.nanmedian(targets, axis=0)))
         edge = np.argpartition(far, -count, axis=0)[-count:]
         blocks += [np.take_along_axis(errors, edge[None], axis=1)] * _EDGE_BLOCKS
-    return np.exp(np.mean([np.log(np.mean(block**2, axis=1) + 1e-20) for block in blocks], axis=0))
+    counts = np.array([np.sum(~np.isnan(block), axis=1) for block in blocks])
+    squares = np.array([np.nansum(block**2, axis=1) for block in blocks]) / np.maximum(counts, 1)
+    measured = counts > 0
+    return np.exp(np.sum(measured * np.log(squares + 1e-20), axis=0) / np.maximum(measured.sum(axis=0), 1))
 
 
 def shares(losses: np.ndarray, rows: int) -> np.ndarray:

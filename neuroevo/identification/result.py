@@ -21,10 +21,11 @@ from neuroevo.arrays import Array
 from neuroevo.checking.usual import with_usual_errors
 from neuroevo.data.dataset import Dataset
 from neuroevo.data.names import Names, as_names, match_columns
+from neuroevo.data.record import Record
 from neuroevo.errors import InputError
 from neuroevo.estimation.paths import ProcessForm
 from neuroevo.estimation.problem import Problem
-from neuroevo.estimation.runs import Signals
+from neuroevo.estimation.runs import Signals, estimation_records
 from neuroevo.estimation.selection import Selection
 from neuroevo.estimation.shrinking import weights_in
 from neuroevo.estimation.state_space.training import StateSpaceTraining
@@ -62,7 +63,9 @@ class Result:
     @functools.cached_property
     def model(self) -> Model:
         """The simulator, with its verdicts."""
-        return with_usual_errors(replace(self._model, verdicts=self.verdicts, process=self.process), self.data.records)
+        return with_usual_errors(
+            replace(self._model, verdicts=self.verdicts, process=self.process), self._estimation_records
+        )
 
     @functools.cached_property
     def process(self) -> dict[tuple[str, str], ProcessNumbers]:
@@ -134,7 +137,7 @@ class Result:
     def linear_model(self) -> Model:
         """Those baselines as one small model: the linear one that a verdict may advise."""
         model = baseline.as_model(list(self.baselines.values()), self.data, self._model)
-        return with_usual_errors(model, self.data.records)
+        return with_usual_errors(model, self._estimation_records)
 
     @functools.cached_property
     def verdicts(self) -> dict[str, Verdict]:
@@ -199,6 +202,10 @@ class Result:
         )
         with replacing(path) as file:
             file.write(page.encode())
+
+    @property
+    def _estimation_records(self) -> list[Record]:
+        return [Record(u, y) for u, y in estimation_records(self.data)]
 
     @property
     def _refitted(self) -> bool:

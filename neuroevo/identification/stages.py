@@ -137,6 +137,8 @@ def select_reservoir(stage1: Stage1, selector: str | None = None, **options: Any
 
 def run_stage1(data: Dataset, settings: Settings, options: dict[str, Any], deadline: float) -> Stage1:
     problem, store = Problem(data, settings.recipe.scoring), Store(settings.storage)
+    if settings.max_weights and settings.equations:
+        raise InputError("max_weights would put a network in place of your equations. Leave one of the two out.")
     shrinking.check(problem, settings.max_weights)
     known_as = identity.stage1(data, settings)
     search = StageSearch(data, settings, store, known_as, deadline)

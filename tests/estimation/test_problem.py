@@ -8,6 +8,7 @@ import neuroevo as ne
 import plain
 from neuroevo.data import scaling
 from neuroevo.estimation.problem import Scoring
+from neuroevo.identification.recipes import AUTO
 
 THESIS = Scoring(scaling.unit_range)
 HYPERPARAMETERS = {
@@ -169,3 +170,14 @@ def test_a_problem_can_be_sent_to_a_worker(rng):
     expected = problem.score(member)
     problem, member = pickle.loads(pickle.dumps((problem, member)))
     assert problem.score(member) == expected
+
+
+def test_rows_without_a_measurement_and_runs_that_are_not_numbers_do_not_sway_the_losses(rng):
+    u, y = rng.normal(size=(2, 800, 1))
+    y[:450] = np.nan
+    problem = ne.Problem(ne.Dataset.from_arrays(u, y), AUTO.scoring)
+    member = ne.Member(np.zeros((0, 3)), np.ones(0), np.ones(0, bool), np.zeros((1, 2)), problem.clamp)
+    runs = [np.nan_to_num(problem.targets) + miss for miss in (0.1, 0.2, np.nan)]
+    losses = ne.losses(problem, [ne.Selection((member,), np.ones((1, 1)), run) for run in runs])[:, 0]
+    assert losses[:2] == pytest.approx([0.01, 0.04])
+    assert losses[2] > 1e9

@@ -37,6 +37,8 @@ class StateSpace:
     and `system` is [A B offset; C D offset].
     """
 
+    INSIDE, BEFORE, AFTER = INSIDE, BEFORE, AFTER
+
     hidden: Array  # (order + inputs + 1, units)
     system: Array  # (order + outputs, units + order + inputs + 1)
     gain: Array  # (order, outputs)

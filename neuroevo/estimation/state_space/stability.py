@@ -19,18 +19,18 @@ _SLOWEST_OBSERVER, _WEAKER = 0.9995, 100
 _COLD = 10.0  # A run from a short history may have so many times the variance of the others.
 
 
-def stable(network: StateSpace) -> StateSpace:
-    """With the poles of A pulled back to the unit circle. Under bounded units, all of it is then bounded."""
+def stable(network: StateSpace, radius: float = 1.0) -> StateSpace:
+    """With the poles of A pulled back within `radius`. Under bounded units, all of it is then bounded."""
     integrators = len(network.increments)  # Nothing reads them, so they leave the other poles alone.
     block = np.s_[integrators : network.order, network.units + integrators : network.units + network.order]
     a = network.system[block]
     if not np.isfinite(a).all():
         raise np.linalg.LinAlgError("the weights are not finite")
     real, imaginary = lapack.dgeev(a, compute_vl=False, compute_vr=False)[:2]  # NumPy's checks take longer than this.
-    if np.hypot(real, imaginary).max() <= 1:
+    if np.hypot(real, imaginary).max() <= radius:
         return network
     poles, modes = np.linalg.eig(a)
-    pulled = poles / np.maximum(np.abs(poles), 1)
+    pulled = poles / np.maximum(np.abs(poles) / radius, 1)
     system = network.system.copy()
     system[block] = np.linalg.solve(modes.T, (modes * pulled).T).T.real
     return replace(network, system=system)

@@ -10,6 +10,7 @@ For each fold, on the rows outside it:
 Each fold's network then runs on the rows that it left out, and goes on to train on all of them.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -34,6 +35,7 @@ _PLACES = {"inside": [INSIDE], "before": [BEFORE], "after": [AFTER], "around": [
 _MOST_LINEAR_STEPS = 6
 _FEWEST_STEPS, _FEWEST_ROWS = 16, 1_500
 _OVERRUN = 2  # Those fewest may take so many times the work that is allowed.
+_LEAST_MEMORY = 20  # rows
 _GAIN_DECAY, _OFFSET_DECAY = 30.0, 1e-3
 # What a step and a row cost beside their matrix products, in the multiplications that would take as long.
 _STEP_OVERHEAD, _ROW_OVERHEAD = 2e7, 14_000
@@ -85,6 +87,9 @@ class StateSpaceTraining:
     """Whether each output also has an exact integrator, beyond `order`."""
     short_horizon: int = 80
     """The rows of a free run in the first steps."""
+    memory: float = np.inf
+    """The longest time constant of A is 20 rows and this share of the training rows. The folds cannot show that a mode
+    nearly as slow as they are is wrong, and a spare state would become one to follow a drift."""
     scaling: float = 0.0
     """Of the steps' damping, from 0 to 1."""
     trains_observer: bool = True
@@ -138,9 +143,9 @@ class StateSpaceTraining:
                 if self.integrating and units and not starts:  # That state is a speed.
                     network = network.with_friction()
                 # A network that goes on has learned more than the first decay would let it keep.
-                network = self._improved(network, long if starts else short, steps // 4, judged=bool(starts))
+                network = self._improved(problem, network, long if starts else short, steps // 4, judged=bool(starts))
                 left -= steps // 4
-            yield self._finished(network, long, left)
+            yield self._finished(problem, network, long, left)
 
     def selection(self, problem: "Problem", effort: Effort, networks: Sequence[StateSpace]) -> Selection:
         """The folds' `networks` on the rows that they left out, and then refitted on all rows."""
@@ -148,7 +153,7 @@ class StateSpaceTraining:
         held_out = problem.free_run(members)
         if problem.folds > 1:
             everything = problem.stretches(None, self.horizon, most=effort.rows * problem.folds / (problem.folds - 1))
-            refits = (self._finished(network, everything, -(-effort.steps // 3)) for network in networks)
+            refits = (self._finished(problem, network, everything, -(-effort.steps // 3)) for network in networks)
             # A refit has no rows left to prove itself on, but must at least do as well on the rows it has seen.
             bar = problem.error(held_out)
             proven = (refit.member(problem.clamp) for refit in refits)
@@ -161,27 +166,26 @@ class StateSpaceTraining:
     def _linear_start(self, problem: "Problem", short: list[Stretch], steps: int) -> StateSpace:
         start = subspace.integrating if self.integrating else subspace.subspace
         network = with_kalman_gain(start(short, self.order, self.depth, self.subspace_ridge), self.noise_ratio)
-        return self._improved(network, short, min(steps // 3, _MOST_LINEAR_STEPS))
+        return self._improved(problem, network, short, min(steps // 3, _MOST_LINEAR_STEPS))
 
-    def _improved(self, network: StateSpace, stretches: list[Stretch], steps: int, judged: bool = False) -> StateSpace:
+    def _improved(
+        self, problem: "Problem", network: StateSpace, stretches: list[Stretch], steps: int, judged: bool = False
+    ) -> StateSpace:
         """After `steps` steps, in which the evidence sets the decay on the units if they are `judged`."""
         groups = _groups(network) if judged and network.units else []
+        allowed = functools.partial(stable, radius=np.exp(-1 / (_LEAST_MEMORY + self.memory * problem.training_rows)))
+        decay, whitening = self._first_decay(network), self.whitening
         network = levenberg_marquardt(
-            network,
-            stretches,
-            self._first_decay(network),
-            self.whitening,
-            steps,
-            stable,
-            groups=groups,
-            scaling=self.scaling,
+            network, stretches, decay, whitening, steps, allowed, groups=groups, scaling=self.scaling
         )
         if not self.trains_observer or self.integrating:
             return with_kalman_gain(network, self.noise_ratio)
         return network
 
-    def _finished(self, network: StateSpace, stretches: list[Stretch], steps: int) -> StateSpace:
-        return with_stable_observer(self._improved(network, stretches, steps, judged=True), stretches, self.noise_ratio)
+    def _finished(self, problem: "Problem", network: StateSpace, stretches: list[Stretch], steps: int) -> StateSpace:
+        return with_stable_observer(
+            self._improved(problem, network, stretches, steps, judged=True), stretches, self.noise_ratio
+        )
 
     def _first_decay(self, network: StateSpace) -> Array:
         """Most on what the units add, so that the network stays linear unless the rows ask for more."""

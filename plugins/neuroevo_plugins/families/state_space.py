@@ -9,6 +9,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 import neuroevo as ne
 
+_FEWEST_STEPS, _MOST_WORK = 12, 2e12
 _WORK, _CANDIDATES = 5.6e9, 11
 
 
@@ -36,6 +37,7 @@ class StateSpace(ne.Family):
         "depth": (2, 200),
         "noise_ratio": (1e-9, 1e9),
         "steps": (1, 10_000),
+        "memory": (1e-4, 1e9),
     } | dict.fromkeys(("decay", "hidden_decay", "linear_decay", "subspace_ridge"), (0, math.inf))
 
     def __init__(self, integrating: bool = False) -> None:
@@ -56,12 +58,15 @@ class StateSpace(ne.Family):
             "subspace_ridge": FloatDistribution(1e-7, 1e-2, log=True),
             "noise_ratio": FloatDistribution(0.003, 100.0, log=True),
             "steps": IntDistribution(12, 120, log=True),
+            "memory": FloatDistribution(0.04, 4.0, log=True),
             "curve": CategoricalDistribution(("tanh", "mixed", "hyperbola", "cube")),
         }
 
     def train(self, problem: ne.Problem, genes: Mapping[str, Any], rng: np.random.Generator) -> ne.Selection:
-        return (
-            ne.StateSpaceTraining(**genes, integrating=self.integrating)
-            .train(problem, most_work(problem), rng)
-            .selection
-        )
+        training, work = ne.StateSpaceTraining(**genes, integrating=self.integrating), most_work(problem)
+        # A structure that was asked for is trained, even if it is too large for the usual work.
+        while training.effort(problem, work).steps < min(_FEWEST_STEPS, training.steps):
+            work *= 2
+            if work > _MOST_WORK:
+                raise np.linalg.LinAlgError("this network is too large to train")
+        return training.train(problem, work, rng).selection

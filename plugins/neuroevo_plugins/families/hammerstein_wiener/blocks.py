@@ -20,9 +20,8 @@ import neuroevo as ne
 
 _POLES = 3
 _INPUT_SHARPNESS = 3.0
-_TANH, _HYPERBOLA = 0, 1
+_TANH, _HYPERBOLA = 0, 1  # As `ne.Member.curve` has them.
 _CURVES = np.array([_HYPERBOLA, _TANH, _TANH, _TANH])  # Of the output curve's terms.
-_BEFORE, _AFTER = 1, 2
 _PURSUITS = 3
 _RIDGE, _LEAST_POWER = 1e-4, 1e-7
 
@@ -41,7 +40,7 @@ class Blocks:
     def __init__(self, genes: Mapping[str, Any], stretches: Sequence[ne.Stretch]) -> None:
         self.stretches, self.input_kink = stretches, genes["input_kink"]
         self.pole = np.exp(-1 / genes["time_constant"])
-        self.pair = np.poly(np.exp(genes["frequency"] * np.roots([1, 2 * genes["damping"], 1]))).real
+        self.pair = np.poly(np.exp(_pair(genes))).real
         self.slopes = np.array([genes["sharpness"], genes["sharpness"], 1.0, 1.0])
         self.centres = np.array([genes["output_kink"], genes["output_kink"], -1.0, 1.0])
         features = np.vstack([self._features(stretch.u) for stretch in stretches])
@@ -114,9 +113,19 @@ class Blocks:
             ]
         )
         curve = np.r_[[_HYPERBOLA] * inputs, np.tile(_CURVES, outputs)]
-        place = np.repeat([_BEFORE, _AFTER], [inputs, bends.shape[1]])
+        place = np.repeat([ne.StateSpace.BEFORE, ne.StateSpace.AFTER], [inputs, bends.shape[1]])
         network = ne.StateSpace(np.hstack([kinks, bends]), system, np.zeros((order, outputs)), curve, place)
         return network.standardised(self.stretches)
+
+
+def slowest_time_constant(genes: Mapping[str, Any]) -> float:
+    """Of the three poles, in rows."""
+    return max(genes["time_constant"], -1 / _pair(genes).real.max())
+
+
+def _pair(genes: Mapping[str, Any]) -> np.ndarray:
+    """The two poles after the lag, in continuous time."""
+    return genes["frequency"] * np.roots([1, 2 * genes["damping"], 1])
 
 
 def _whitening(centred: np.ndarray) -> np.ndarray:

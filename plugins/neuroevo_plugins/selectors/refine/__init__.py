@@ -59,6 +59,7 @@ class Refinement:
             **{name: each for space in self.spaces.values() for name, each in space.items()},
             "order": IntDistribution(1, 64, log=True),
             "tanh_units": IntDistribution(1, 128, log=True),
+            "memory": FloatDistribution(1e-3, 1e3, log=True),
             "whitening": FloatDistribution(0.0, 1.0),
         }
         self.pool: list[Trained] = []  # best first

@@ -51,9 +51,14 @@ class Trained:
 
 
 def fold_losses(problem: ne.Problem, run: np.ndarray, fold: int) -> np.ndarray:
-    """(outputs,): the logarithm of the squared error of a `run` on one fold."""
-    errors = np.nan_to_num(run - problem.targets[problem.target_folds == fold]).clip(-1e6, 1e6)
-    return np.log(np.sum(errors**2, axis=0) + 1e-20)
+    """(outputs,): the logarithm of the squared error of a `run` on one fold. It is NaN if that has no measurement."""
+    errors = problem.errors(run, problem.target_folds == fold)
+    return np.where(np.isnan(errors).all(axis=0), np.nan, np.log(np.nansum(errors**2, axis=0) + 1e-20))
+
+
+def measured_mean(by_fold: np.ndarray) -> np.ndarray:
+    """Over the first axis, without NaN. It is zero where there is nothing else."""
+    return np.nansum(by_fold, axis=0) / np.maximum(np.sum(~np.isnan(by_fold), axis=0), 1)
 
 
 def expected_work(problem: ne.Problem, plan: Plan) -> float:
@@ -105,7 +110,7 @@ def _evolved(problem: ne.Problem, plan: Plan, optimizer: ne.Optimizer, rng: np.r
         tried += zip(scores, candidates, strict=True)
     best = min(tried, key=lambda pair: pair[0])[1]
     starts = family.starts(problem, best.genes)
-    genes = dataclasses.asdict(family.training(starts[0], problem.inputs))
+    genes = dataclasses.asdict(family.training(problem, best.genes, starts[0]))
     return dataclasses.replace(plan, genes=genes, networks=starts)
 
 
@@ -114,15 +119,16 @@ def _raced(problem: ne.Problem, plan: Plan, rng: np.random.Generator) -> Trained
     training = ne.StateSpaceTraining(**plan.genes)
     effort = training.effort(problem, plan.work)
     networks: list[ne.StateSpace] = []
-    behind = np.zeros(problem.outputs)
+    behind = []
     work = _evolution_work(problem) if plan.optimizer else 0.0
     for fold, network in enumerate(training.by_fold(problem, effort, rng, plan.networks)):
         networks.append(network)
         work += effort.work
         if plan.bar is not None:
-            behind += fold_losses(problem, problem.fold_run(network.member(problem.clamp), fold), fold) - plan.bar[fold]
+            run = problem.fold_run(network.member(problem.clamp), fold)
+            behind.append(fold_losses(problem, run, fold) - plan.bar[fold])
             margin = _MARGINS[min(fold, len(_MARGINS) - 1)] if fold < problem.folds - 1 else 0.0
-            if behind.min() / len(networks) > margin:
+            if measured_mean(np.array(behind)).min() > margin:
                 return Trained(plan.family, plan.genes, None, work=work)
     work += (problem.folds > 1) * _REFITS * problem.folds * effort.work
     return Trained(plan.family, plan.genes, training.selection(problem, effort, networks), tuple(networks), work)

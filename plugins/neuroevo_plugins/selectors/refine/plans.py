@@ -9,7 +9,7 @@ import numpy as np
 import neuroevo as ne
 from neuroevo_plugins.families.hammerstein_wiener import HammersteinWiener
 from neuroevo_plugins.families.state_space import most_work
-from neuroevo_plugins.selectors.refine.candidates import Plan, Trained, expected_work, fold_losses
+from neuroevo_plugins.selectors.refine.candidates import Plan, Trained, expected_work, fold_losses, measured_mean
 
 # A variation moves a gene to a neighbour in its list.
 _LADDERS: dict[str, Sequence[Any]] = {
@@ -25,6 +25,7 @@ _LADDERS: dict[str, Sequence[Any]] = {
     "noise_ratio": (0.1, 3.0, 100.0),
     "steps": (30, 60, 120),
     "scaling": (0.0, 0.5),
+    "memory": (0.03, 0.055, 0.2),
 }
 _CHOICES: dict[str, Sequence[Any]] = {
     "curve": ("tanh", "hyperbola", "mixed", "cube"),
@@ -33,23 +34,24 @@ _CHOICES: dict[str, Sequence[Any]] = {
 }
 _MUTATION_RATE, _RESERVOIR_STEP = 0.3, 0.07  # The chance that a gene moves, and a deviation as a share of its range.
 _LINEAR = {"tanh_units": 0, "steps": 16}
-_NONLINEAR = {"tanh_units": 8, "steps": 30}
+_NONLINEAR = {"tanh_units": 8, "steps": 30, "memory": 0.055}
 _WEAK_OBSERVER = {"noise_ratio": 100.0, "trains_observer": False}
 _FIRST = (
-    {"order": 2},
-    {"order": 4, "whitening": 0.8, "linear_decay": 0.3},
-    {"order": 8, "depth": 20} | _WEAK_OBSERVER,
-    {"order": 2, "integrating": True, "horizon": 1000},
+    {"order": 2, "memory": 1e3},
+    {"order": 4, "whitening": 0.8, "linear_decay": 0.3, "memory": 0.2},
+    {"order": 8, "depth": 20, "memory": 0.2} | _WEAK_OBSERVER,
+    {"order": 2, "integrating": True, "horizon": 1000, "memory": 1e3},
 )
 _SECOND = (
     {"order": 2, "curve": "hyperbola"},
-    {"order": 3, "whitening": 0.8, "horizon": 1000, "noise_ratio": 100.0},
+    {"order": 3, "whitening": 0.8, "horizon": 1000, "noise_ratio": 100.0, "memory": 0.2},
     {"order": 5, "depth": 20} | _WEAK_OBSERVER,
     {"order": 5, "depth": 20, "place": "around"},
     {"order": 2, "tanh_units": 4, "curve": "cube", "short_horizon": 20},
 )
 _LARGER = ({"order": 3, "curve": "cube"}, {"order": 6, "depth": 20}, {"order": 8, "depth": 20})
 _FRICTION = {
+    "memory": 0.2,
     "order": 1,
     "tanh_units": 4,
     "curve": "tanh",
@@ -80,15 +82,24 @@ def propose(context: ne.SelectorContext, pool: list[Trained], generation: int, r
     bar = _bar(problem, pool) if generation else None
     plans = [dataclasses.replace(plan, seed=int(rng.integers(2**63)), work=work, bar=bar) for plan in plans]
     # With hundreds of signals a network may cost too much even to start, which leaves the reservoirs.
-    plans = [plan for plan in plans if plan.family == "reservoir" or expected_work(problem, plan) < _OVERRUN * work]
+    plans = [plan for plan in plans if _affordable(problem, plan)]
     process = Plan("process", {})
     due = 0 if expected_work(problem, process) < _QUICK_PROCESS else 2
     return [process, *plans] if generation == due and problem.takes_process else plans
 
 
+def _affordable(problem: ne.Problem, plan: Plan) -> bool:
+    if plan.family == "reservoir" or plan.optimizer:
+        return True
+    effort = ne.StateSpaceTraining(**plan.genes).effort(problem, plan.work)
+    return problem.folds * effort.work < _OVERRUN * plan.work and (plan.family == "linear" or effort.steps >= 4)
+
+
 def _plan(genes: Mapping[str, Any], networks: tuple[ne.StateSpace, ...] = ()) -> Plan:
     training = ne.StateSpaceTraining(**genes)
-    looped = training.place == "inside" or any((network.place == 0).any() for network in networks)
+    if training.integrating:  # Units after an integrator would have nothing to act on.
+        training = dataclasses.replace(training, place="inside")
+    looped = training.place == "inside" or any((network.place == network.INSIDE).any() for network in networks)
     family = "linear" if not training.tanh_units else "state-space" if looped else "hammerstein-wiener"
     return Plan(family, dataclasses.asdict(training), networks=networks)
 
@@ -113,10 +124,10 @@ def _bar(problem: ne.Problem, pool: list[Trained]) -> np.ndarray:
     runs = [each.selection.held_out for each in pool if each.selection]
     by_fold = [[fold_losses(problem, run[problem.target_folds == k], k) for k in range(problem.folds)] for run in runs]
     ranked = np.sort(by_fold, axis=0)
-    totals = np.sort(np.mean(by_fold, axis=1), axis=0)
+    totals = np.sort(measured_mean(np.swapaxes(by_fold, 0, 1)), axis=0)
     # The folds differ as they do for the better candidates, and their mean is the level to beat.
     shape = ranked[:_BAR].mean(axis=0)
-    return shape - shape.mean(axis=0) + np.minimum(totals[:_BAR][-1], totals[0] + _HOPELESS)
+    return shape - measured_mean(shape) + np.minimum(totals[:_BAR][-1], totals[0] + _HOPELESS)
 
 
 def _variation(context: ne.SelectorContext, pool: list[Trained], rng: np.random.Generator) -> Plan:
@@ -142,7 +153,7 @@ def _variation(context: ne.SelectorContext, pool: list[Trained], rng: np.random.
         grown = _plan(genes | {name: max(genes[name], size) for name, size in sizes.items()}, parent.networks)
         return dataclasses.replace(grown, line=parent.line)
     # Only the evolved model has both its own units and further ones before the block.
-    evolved = parent.genes["place"] == "before" and (network.place == 2).any()
+    evolved = parent.genes["place"] == "before" and (network.place == network.AFTER).any()
     return _evolving(context) if evolved else _plan(genes)
 
 
