@@ -89,11 +89,11 @@ def _probes(problem: Problem, member: Dynamics) -> Iterator[Array]:
         history = np.maximum(np.arange(-problem.settle, known), 0) + start
         yield member.run(member.after(run.u[history], run.y[history]), run.u[start + known :][:_SHORT_ROWS])
     for place, (run, start) in enumerate(_starts(problem, _LONG_STARTS)):
-        u, history = run.u[problem.settle :], slice(max(start - _ROWS, 0), start + 1)
+        u, past = run.u[problem.settle :], slice(max(start - _ROWS, 0), start + 1)
         rows = (start - problem.settle + np.arange(min(_ROWS, 2 * len(u))) * (-1) ** place) % len(u)
         larger = u.mean(axis=0) + _BEYOND * (u[rows] - u.mean(axis=0))
-        taps = problem.continued(run.u[history], larger)[-len(rows) :]
-        yield member.run(member.after(run.u[history], run.y[history]), taps)
+        taps = problem.continued(run.u[past], larger)[-len(rows) :]
+        yield member.run(member.after(run.u[past], run.y[past]), taps)
     u = problem.runs[0].u[problem.settle :]
     rest = member.rest(u[:1], problem.settle)[0]
     yield member.run(rest.copy(), u[:_ROWS])

@@ -2,6 +2,7 @@
 
 v1 was written by `neuroevo identify log.csv --input u --output y` with the options of `CALLS`, the last of which left
 model.npz. expected.json has what that version read back. v2 has a model of format 2, from the same log.
+v3 has two of format 3: a network with each kind of unit, and one from equations.
 """
 
 import json
@@ -48,6 +49,17 @@ def test_a_model_of_format_2_opens_whole():
     np.testing.assert_allclose(model.predict(record.u, record.y)[-10:, 0], expected["predicted"], atol=1e-9)
     stored = {"verdict": model.verdicts["y"].to_dict(), "process": model.process["y", "u"].to_dict()}
     assert json.loads(json.dumps(stored)) == {key: expected[key] for key in stored}
+
+
+@pytest.mark.parametrize("name", ["network", "equations"])
+def test_a_model_of_format_3_opens_whole(name):
+    folder, record = V1.with_name("v3"), log().records[0]
+    model, expected = ne.load_model(folder / f"{name}.npz"), json.loads((folder / "expected.json").read_text())[name]
+    bands = model.bands(record.u[-10:], (record.u[:-10], record.y[:-10]))
+    np.testing.assert_allclose(np.array(bands)[:, :, 0], expected["bands"], atol=1e-6)
+    stored = {"verdict": model.verdicts["y"].to_dict(), "usual_errors": model.usual_errors.tolist()}
+    assert json.loads(json.dumps(stored)) == {key: expected[key] for key in stored}
+    assert [member.structure() for member in model.members] == expected["members"]
 
 
 def test_the_studies_and_their_runs_open_whole(storage):
