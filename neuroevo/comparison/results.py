@@ -181,11 +181,12 @@ def _row(record: Summary) -> dict[str, Any]:
         budget = " + ".join(str(max(pair)) for pair in pairs) + f" within {record['time_limit']:g} s"
     else:  # A stage that ends by itself, as `random` does after one generation, had all that it could use.
         budget = " + ".join(str(held) if held >= asked else "all" for held, asked in pairs)
+    size = {"max_weights": record["max_weights"]} if "max_weights" in record else {}
     return row | {
         "networks": settings["networks"],
         "budget": budget if pairs else "",
         "over_budget": any(held > asked for held, asked in pairs),
-        "variant": identity.digest(settings | {"seed": None})[:6],
+        "variant": identity.digest(settings | size | {"seed": None})[:6],
         **{f"stage{i}_study": stage.get("study", "") for i, stage in enumerate(stages, 1)},
         "error": record.get("error"),
     }

@@ -26,8 +26,8 @@ Summary = dict[str, Any]
 _RUN, _NOTED = "neuroevo:run:", "neuroevo:noted"
 _POINTS = 120  # Of a separation ratio graph.
 _ABOUT = {
-    1: "A trial's value is the mean error of random networks with its hyperparameters. These are the scores of one "
-    "more such network, with the hyperparameters that stage 1 chose.",
+    1: "A trial's value is the error of a candidate with its genes, or the mean error of several random ones. These "
+    "are the scores of one more candidate, with the genes that stage 1 chose.",
     2: "These are the scores of the model that this study ended with. Its selector may have combined several trials, "
     "or chosen by another measure than their value.",
 }
