@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from neuroevo.arrays import Array
-from neuroevo.estimation import parsimony, screening, stacking
+from neuroevo.estimation import parsimony, runaways, screening, stacking
 from neuroevo.estimation.problem import Problem
 from neuroevo.estimation.selection import Selection
 
@@ -30,6 +30,7 @@ def combined(
     `handicaps` multiplies a family's loss, by its name. `reference` was fitted beside a noise model, and takes the
     place of the mean for each output on which that shows no clear lead.
     """
+    parts = runaways.without_runaways(problem, parts)
     shares = stacking.shares(losses(problem, parts, handicaps), len(problem.targets))
     mixed = screening.screened(problem, parts, shares)
     return mixed if reference is None else parsimony.chosen(problem, mixed, reference)

@@ -195,3 +195,16 @@ def test_hundreds_of_inputs_give_a_model_and_a_verdict_that_says_it_cannot_check
     (verdict,) = found.verdicts.values()
     assert not verdict.endorses
     assert "too many signals" in verdict.headline
+
+
+def test_a_member_that_runs_away_after_a_larger_swing_is_dropped_though_it_validates_best(result):
+    problem = ne.Problem(result.data, recipes.AUTO.scoring)
+
+    def part(hardening, miss):
+        """x(k+1) = 0.5 x + 0.5 u + hardening x^3, which is unstable beyond x = (0.5 / hardening)^0.5."""
+        system = np.array([[hardening, 0.5, 0.5, 0], [0, 1, 0, 0]])
+        network = ne.StateSpace(np.eye(3, 1), system, np.zeros((1, 1)), curve=np.array([2]))
+        return ne.Selection((network.member(problem.clamp),), np.ones((1, 1)), problem.targets + miss)
+
+    fragile, sound = part(0.4, 0.01), part(0.0, 0.1)
+    assert ne.combined(problem, [fragile, sound], {}).members == sound.members
