@@ -27,6 +27,7 @@ _NINETY = 1.645  # standard errors
 _WORTH_NAMING = 0.25  # of all that a change adds
 _GONE = 0.15  # of the model's gain
 _SUDDEN_ROWS, _SLOW_ROWS = 3, 150
+_MOST_UNSEEN = 0.6  # A log in which a larger change of gain could hide cannot tell.
 
 
 @dataclass(frozen=True)
@@ -192,7 +193,7 @@ class _Case:
     def _tells(self, part: Part) -> bool:
         """Whether a change of the response would have shown."""
         hidden = SURE * part.strength_deviation
-        return hidden < TOLERANCE and self.least_change < (1 - hidden) * part.movement
+        return hidden < TOLERANCE and self.least_change < (_MOST_UNSEEN - hidden) * part.movement
 
     def _gains(self, part: Part) -> dict[str, Estimate]:
         gains = {}
