@@ -108,8 +108,8 @@ def test_a_browser_shows_both_stages_of_both_recipes_and_a_running_search(start,
         assert len(search.result().stage1.trials) == studying.EVALUATIONS
         for number, study in enumerate(studies, 1):
             names = [set(trial.params) for trial in study.trials]
-            finite = sum(trial.value < float("inf") for trial in study.trials)
-            shows(number, finite, len(set.intersection(*names)), len(set.union(*names)))
+            drawn = sum(trial.value < float("inf") or trial.state.name == "PRUNED" for trial in study.trials)
+            shows(number, drawn, len(set.intersection(*names)), len(set.union(*names)))
             page.get_by_text(f"see the note of trial {study.best_trial.number})").wait_for()
         fit = page.locator("[id='user-defined-plot:fit']")
         assert fit.locator(".xtick").text_content() == NAME

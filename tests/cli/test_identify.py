@@ -128,7 +128,7 @@ def test_notes_are_plain_lines(identify):
         ("duffing --space units=1:2:3", "range of 'units'"),
         ("duffing --out log.csv", "is a file"),
         ("duffing --out log.csv/out", "another --out"),
-        ("duffing --storage log.csv", "Cannot use"),
+        ("duffing --storage log.csv", "is not a database"),
         ("duffing --scheduler nonsense://x", "Dask"),
     ],
 )

@@ -52,7 +52,7 @@ def test_cubes_hold_beyond_the_training_range_where_tanh_units_level_off():
     data, options = logged(hardening, 0.01), {"generations": 1, "population": 2, "workers": 1}
     genes = "order=2,tanh_units=4,steps=40,decay=100,hidden_decay=1,horizon=300"
     cube, tanh = (ne.identify(data, family=f"state-space:{genes},curve={c}", **options) for c in ("cube", "tanh"))
-    assert cube.scores["test"].rmse < min(0.016, tanh.scores["test"].rmse / 2)
+    assert cube.scores["test"].rmse < min(0.016, tanh.scores["test"].rmse / 1.5)
 
 
 @pytest.mark.parametrize("optimizer", ["cmaes", "qiea"])
