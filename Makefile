@@ -2,15 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo kernels test lint
 
 demo: $(VENV)/.installed
 	$(BIN)/neuroevo identify stirred-tank
 
 # One tiny run fills Numba's cache first, or each of pytest's workers would compile the same kernels.
+kernels: $(VENV)/.installed-dev
+	$(BIN)/python -c "import neuroevo as ne; ne.identify(ne.load_dataset('duffing'), time_limit=0.1).model"
+
 # The workers fill the cores, so BLAS threads would only wait on each other.
-test: $(VENV)/.installed-dev
-	$(BIN)/python -c "import neuroevo as ne; ne.identify(ne.load_dataset('duffing'), time_limit=0.1).verdicts"
+test: kernels
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-dev

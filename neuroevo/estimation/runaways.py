@@ -1,7 +1,7 @@
 """Find the members whose state runs away, from an unusual start or after a large swing, and never comes back.
 
-Hyperbolas and cubes have no bound near the rows that they were fitted on, and an observer's gain may have the wrong sign
-on the far side of a kink. One such member, at its clamp, would spoil the mean for the rest of a run.
+Hyperbolas and cubes have no bound near the rows that they were fitted on, and an observer's gain may have the wrong
+sign on the far side of a kink. One such member, at its clamp, would spoil the mean for the rest of a run.
 """
 
 from collections.abc import Iterator, Sequence

@@ -174,7 +174,7 @@ def test_a_problem_can_be_sent_to_a_worker(rng):
 
 def test_rows_without_a_measurement_and_runs_that_are_not_numbers_do_not_sway_the_losses(rng):
     u, y = rng.normal(size=(2, 800, 1))
-    y[:450] = np.nan
+    y[100:420] = np.nan
     problem = ne.Problem(ne.Dataset.from_arrays(u, y), AUTO.scoring)
     member = ne.Member(np.zeros((0, 3)), np.ones(0), np.ones(0, bool), np.zeros((1, 2)), problem.clamp)
     runs = [np.nan_to_num(problem.targets) + miss for miss in (0.1, 0.2, np.nan)]
